@@ -1,0 +1,78 @@
+#pragma once
+
+#include <askbus/limits.hpp>
+
+#include <cstdint>
+#include <string_view>
+
+namespace askbus::detail {
+
+/// One msgpack value, or the head of an array or map whose elements follow it.
+struct Item {
+  enum class Kind : std::uint8_t { nil, boolean, natural, negative, real, text, binary, array, map, extension };
+
+  Kind kind = Kind::nil;
+  std::int8_t extension_type = 0;
+  std::uint64_t number = 0;  ///< A boolean, an integer's bits, or how many elements or pairs follow.
+  double real = 0;
+  std::string_view bytes;  ///< Of a text, binary or extension.
+};
+
+/// Reads msgpack where it lies and allocates nothing, which msgpack-c cannot do. Every length and count is checked
+/// against the bytes that remain, and whatever does not fit throws bad_message.
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  Item next();
+
+  /// Passes over one whole value, nested at most `depth` deep, and returns its bytes.
+  std::string_view skip(std::size_t depth = max_nesting);
+
+  /// Passes over a nil, if that is what comes next.
+  bool skip_nil() {
+    if (lead() != 0xc0) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  bool boolean() { return expect(Item::Kind::boolean).number != 0; }
+  std::uint64_t natural() { return lead() < 0x80 ? take_lead() : expect(Item::Kind::natural).number; }
+  std::size_t array() { return lead() >> 4U == 0x9 ? take_lead() & 0xfU : expect(Item::Kind::array).number; }
+  std::size_t map() { return lead() >> 4U == 0x8 ? take_lead() & 0xfU : expect(Item::Kind::map).number; }
+
+  /// A text or a binary: other languages differ on which a string is.
+  std::string_view bytes() {
+    if (lead() >> 5U == 0x5) return take(take_lead() & 0x1fU);
+    if (lead() != 0xd9 && lead() != 0xc4) return long_bytes();
+    return take(static_cast<unsigned char>(take(2)[1]));
+  }
+
+  Item expect(Item::Kind kind);
+  [[noreturn]] static void unexpected(Item::Kind expected, const Item& found);
+
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+  [[nodiscard]] bool at_end() const { return rest_.empty(); }
+
+ private:
+  /// The next byte. At the end it is 0xc1, which msgpack never uses.
+  [[nodiscard]] unsigned lead() const { return rest_.empty() ? 0xc1 : static_cast<unsigned char>(rest_[0]); }
+  unsigned take_lead() { return static_cast<unsigned char>(take(1)[0]); }
+
+  std::string_view take(std::size_t count) {
+    if (count > rest_.size()) truncated();
+    const std::string_view taken(rest_.data(), count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  std::uint64_t big_endian(std::size_t width);
+  std::string_view long_bytes();
+  Item container(Item::Kind kind, std::uint64_t count);
+  Item extension(std::size_t size);
+  [[noreturn]] static void truncated();
+
+  std::string_view rest_;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,58 @@
+// What the logic above the sockets knows of a connection.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "wire/frame.hpp"
+
+namespace askbus {
+
+/// Names a link within one process's listener and dialers. Never reused.
+enum class LinkId : std::uint64_t {};
+
+/// Hands out LinkIds, for one thread.
+class LinkIds {
+ public:
+  LinkId next() { return LinkId{++last_}; }
+
+ private:
+  std::uint64_t last_ = 0;
+};
+
+/// The far end of a link, as its hello or welcome told it.
+struct LinkInfo {
+  wire::Role role = wire::Role::env;
+  std::string name;
+  std::uint64_t incarnation = 0;
+  std::size_t max_message_size = default_max_message_size;
+
+  template <class Greeting>
+  static LinkInfo from(const Greeting& greeting) {
+    return {.role = greeting.role,
+            .name = std::string(greeting.name),
+            .incarnation = greeting.incarnation,
+            .max_message_size = std::min<std::size_t>(greeting.max_message_size, largest_max_message_size)};
+  }
+
+  /// Whether this is the env that `header` claims to come from.
+  [[nodiscard]] bool wrote(const wire::SessionHeader& header) const {
+    return header.from == name && header.from_incarnation == incarnation && header.principal.empty();
+  }
+};
+
+/// What may be done with the links that came in through a listener.
+class InboundLinks {
+ public:
+  virtual ~InboundLinks() = default;
+
+  virtual void admit(LinkId link) = 0;
+
+  /// Tells the far end why, and forgets the link. No event follows.
+  virtual void reject(LinkId link, const Error& why) = 0;
+
+  /// Never blocks. A frame that cannot go is dropped.
+  virtual void send(LinkId link, std::string_view frame) = 0;
+};
+
+}  // namespace askbus

@@ -1,0 +1,197 @@
+#include "net/listener.hpp"
+
+#include "names.hpp"
+
+namespace askbus::net {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration probe_interval = 5ms;
+constexpr Duration silence_check_interval = 250ms;
+constexpr Duration longest_timeout = 1h;
+
+void check(const wire::Hello& hello) {
+  if (hello.version != wire::protocol_version) {
+    throw Error(ErrorCode::invalid_argument,
+                concat("it speaks protocol version ", wire::protocol_version, ", not ", hello.version));
+  }
+  if (hello.role != wire::Role::env && hello.role != wire::Role::tap) {
+    throw Error(ErrorCode::invalid_argument, "it serves only envs and taps");
+  }
+  if (hello.incarnation == 0 || hello.timeout_ms == 0) {
+    throw Error(ErrorCode::invalid_argument, "a hello needs an incarnation and a timeout");
+  }
+  check_env_name(hello.name);
+}
+
+}  // namespace
+
+Listener::Listener(Loop& loop, std::string_view address, bool insecure, LinkInfo self, Handler& handler)
+    : loop_(loop),
+      self_(std::move(self)),
+      handler_(handler),
+      address_(resolve(HostPort::parse(address), insecure, "listen on").front()),
+      router_(
+          loop, address_, self_.max_message_size,
+          {.on_frame = [this](const std::string& connection, zmq::message_t& frame) { on_frame(connection, frame); },
+           .on_drained = [this] { close_gone(never); },
+           .on_hang_up = [this](int descriptor) { on_hang_up(descriptor); }}) {
+  address_.numeric.port = router_.port();
+}
+
+void Listener::admit(LinkId link) {
+  links_.at(link).admitted = true;
+  const wire::Welcome welcome{.role = self_.role,
+                              .name = self_.name,
+                              .incarnation = self_.incarnation,
+                              .max_message_size = self_.max_message_size};
+  send(link, wire::encode_frame(welcome).view());
+}
+
+void Listener::reject(LinkId link, const Error& why) {
+  const Link rejected = links_.at(link);
+  loop_.log.info("link of ", quote(rejected.info.name), " refused: ", why.what());
+  forget(link);
+  send_rejection(rejected.connection, why);
+}
+
+void Listener::send(LinkId link, zmq::message_t frame) {
+  const auto found = links_.find(link);
+  if (found == links_.end()) return;
+  if (router_.send(found->second.connection, std::move(frame)) == Socket::Sent::gone) gone_.try_emplace(link, now_);
+}
+
+TimePoint Listener::tick(TimePoint now) {
+  now_ = now;
+  if (now >= next_silence_check_) {
+    next_silence_check_ = now + silence_check_interval;
+    check_silence();
+    close_gone(now - silence_check_interval);  // Under steady load the socket is never drained.
+  }
+  if (suspects_.empty() && !router_.behind()) return next_silence_check_;
+  if (now >= next_probe_) {
+    next_probe_ = now + probe_interval;
+    std::erase_if(suspects_, [now](const auto& suspect) { return suspect.second < now; });
+    for (const auto& [link, until] : suspects_) send(link, wire::encode_frame(wire::Ping{}).view());
+    router_.revisit();
+  }
+  return next_probe_;
+}
+
+void Listener::say_bye() {
+  for (const auto& [id, link] : links_) send(id, wire::encode_frame(wire::Bye{}).view());
+  router_.linger();
+}
+
+void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
+  const auto known = by_connection_.find(connection);
+  wire::Frame frame;
+  try {
+    frame = wire::decode_frame(whole.to_string_view());
+  } catch (const Error& why) {
+    if (known != by_connection_.end()) close(known->second, concat("it sent a malformed frame: ", why.what()));
+    return send_rejection(connection, {ErrorCode::bad_message, concat("malformed frame: ", why.what())});
+  }
+  if (const auto* hello = frame.as<wire::Hello>()) {
+    if (known != by_connection_.end()) close(known->second, "it said hello again");
+    on_hello(connection, *hello, zmq_msg_get(whole.handle(), ZMQ_SRCFD));
+  } else if (known != by_connection_.end()) {
+    on_link_frame(known->second, links_.at(known->second), frame, whole);
+  } else {
+    send_rejection(connection, {ErrorCode::unreachable, "it does not know this link, which must say hello"});
+  }
+}
+
+void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole) {
+  link.heard = now_;
+  const auto* session = frame.as<wire::SessionHeader>();
+  if (frame.as<wire::Bye>() != nullptr) {
+    close(id, "it said bye", true);
+  } else if (frame.as<wire::Ping>() != nullptr) {
+    send(id, wire::encode_frame(wire::Pong{}).view());
+    if (link.info.role == wire::Role::tap) tap_point_.tell_count(link.connection);
+  } else if (session != nullptr && !link.info.wrote(*session)) {
+    const std::string connection = link.connection;
+    close(id, "it sent a frame in another's name");
+    send_rejection(connection, {ErrorCode::denied, "a frame's source must be the env that said hello"});
+  } else if (link.admitted && link.info.role == wire::Role::env) {
+    handler_.on_frame(id, frame, whole);
+  }
+}
+
+void Listener::on_hello(const std::string& connection, const wire::Hello& hello, int descriptor) {
+  try {
+    check(hello);
+  } catch (const Error& why) {
+    return send_rejection(connection, why);
+  }
+  const LinkId id = loop_.link_ids.next();
+  const LinkInfo info = LinkInfo::from(hello);
+  links_[id] = {.connection = connection,
+                .info = info,
+                .descriptor = descriptor,
+                .timeout = std::min(wire::from_milliseconds(hello.timeout_ms), longest_timeout),
+                .heard = now_};
+  by_connection_[connection] = id;
+  by_descriptor_.emplace(descriptor, id);
+  loop_.log.info("link of ", quote(info.name), " opened");
+  if (info.role == wire::Role::env) return handler_.on_hello(id, info);
+  admit(id);
+  tap_point_.attach(connection);
+}
+
+// A failed send is the only proof that a connection has closed, and it fails only once libzmq has caught up.
+void Listener::on_hang_up(int descriptor) {
+  const auto [first, last] = by_descriptor_.equal_range(descriptor);
+  for (auto each = first; each != last; ++each) suspects_[each->second] = now_ + silence_check_interval;
+}
+
+void Listener::close_gone(TimePoint heard_before) {
+  if (gone_.empty()) return;
+  std::vector<LinkId> read_out;
+  for (const auto& [id, since] : gone_) {
+    if (std::max(since, links_.at(id).heard) < heard_before) read_out.push_back(id);
+  }
+  for (const LinkId id : read_out) close(id, "its connection closed");
+}
+
+void Listener::check_silence() {
+  std::vector<LinkId> silent;
+  for (const auto& [id, link] : links_) {
+    if (now_ - link.heard >= link.timeout) {
+      silent.push_back(id);
+    } else if (now_ - link.heard >= link.timeout / 5) {
+      send(id, wire::encode_frame(wire::Ping{}).view());  // Finds a close whose hint was missed.
+    }
+  }
+  for (const LinkId id : silent) close(id, "it fell silent");
+}
+
+void Listener::close(LinkId id, std::string_view why, bool on_purpose) {
+  const auto found = links_.find(id);
+  if (found == links_.end()) return;
+  const LinkInfo info = found->second.info;
+  loop_.log.info("link of ", quote(info.name), " ended: ", why);
+  forget(id);
+  if (info.role == wire::Role::env) handler_.on_closed(id, info, on_purpose);
+}
+
+void Listener::forget(LinkId id) {
+  const auto entry = links_.extract(id);
+  const Link& link = entry.mapped();
+  const auto [first, last] = by_descriptor_.equal_range(link.descriptor);
+  by_descriptor_.erase(std::find_if(first, last, [id](const auto& each) { return each.second == id; }));
+  by_connection_.erase(link.connection);
+  suspects_.erase(id);
+  gone_.erase(id);
+  tap_point_.detach(link.connection);
+  router_.forget(link.connection);
+}
+
+void Listener::send_rejection(const std::string& connection, const Error& why) {
+  const wire::Reject rejection{.code = to_string(why.code()), .text = why.what()};
+  router_.send_or_drop(connection, zmq::message_t(wire::encode_frame(rejection).view()));
+}
+
+}  // namespace askbus::net

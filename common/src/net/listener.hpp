@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "link.hpp"
+#include "net/router.hpp"
+#include "net/tap_point.hpp"
+
+namespace askbus::net {
+
+/// The side of links that is dialled, for a broker and for an env in server mode: hellos, liveness and taps.
+/// It belongs to its loop's thread.
+class Listener final : public InboundLinks {
+ public:
+  /// Hears of envs' links. Taps are served here.
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+
+    /// To be answered with admit() or reject(), now or later.
+    virtual void on_hello(LinkId link, const LinkInfo& env) = 0;
+
+    /// From an admitted link. The source of a session frame has been checked. `whole` may be moved from.
+    virtual void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) = 0;
+
+    /// Comes after the link's last frame. `on_purpose` means that it said bye.
+    virtual void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) = 0;
+  };
+
+  /// `self` is what welcomes say. Throws an Error that names the cause.
+  Listener(Loop& loop, std::string_view address, bool insecure, LinkInfo self, Handler& handler);
+
+  /// The bound address, with the port that was picked.
+  [[nodiscard]] const IpAddress& address() const { return address_; }
+
+  void admit(LinkId link) override;
+  void reject(LinkId link, const Error& why) override;
+  void send(LinkId link, std::string_view frame) override { send(link, zmq::message_t(frame)); }
+  void send(LinkId link, zmq::message_t frame);
+
+  TapPoint& tap_point() { return tap_point_; }
+
+  /// Ends the links that have closed or fallen silent. Returns when to call it next.
+  TimePoint tick(TimePoint now);
+
+  /// Tells every link that this side is closing.
+  void say_bye();
+
+ private:
+  struct Link {
+    std::string connection;
+    LinkInfo info;
+    int descriptor = -1;
+    Duration timeout{};
+    TimePoint heard;
+    bool admitted = false;
+  };
+
+  void on_frame(const std::string& connection, zmq::message_t& whole);
+  void on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole);
+  void on_hello(const std::string& connection, const wire::Hello& hello, int descriptor);
+  void on_hang_up(int descriptor);
+  void close_gone(TimePoint heard_before);
+  void check_silence();
+  void close(LinkId id, std::string_view why, bool on_purpose = false);
+  void forget(LinkId id);
+  void send_rejection(const std::string& connection, const Error& why);
+
+  Loop& loop_;
+  LinkInfo self_;
+  Handler& handler_;
+  IpAddress address_;
+  Router router_;
+  TapPoint tap_point_{router_};
+
+  std::unordered_map<LinkId, Link> links_;
+  std::unordered_map<std::string, LinkId> by_connection_;
+  std::unordered_multimap<int, LinkId> by_descriptor_;
+  std::unordered_map<LinkId, TimePoint> suspects_;  // Pinged until then, to see if their connection has closed.
+  std::unordered_map<LinkId, TimePoint> gone_;      // Closed since then, but their last frames may still be unread.
+  TimePoint now_ = std::chrono::steady_clock::now();
+  TimePoint next_probe_;
+  TimePoint next_silence_check_;
+};
+
+}  // namespace askbus::net

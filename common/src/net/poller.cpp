@@ -1,0 +1,86 @@
+#include "net/poller.hpp"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <system_error>
+#include <utility>
+
+namespace askbus::net {
+namespace {
+
+int milliseconds_until(TimePoint deadline) {
+  const Duration left = std::clamp<Duration>(deadline - std::chrono::steady_clock::now(), {}, std::chrono::hours(1));
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
+}
+
+}  // namespace
+
+Poller::Poller()
+    : epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
+      wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {
+  watch(wake_up_.get(), [this] {
+    eventfd_t count = 0;
+    eventfd_read(wake_up_.get(), &count);
+    return false;
+  });
+}
+
+void Poller::watch(int descriptor, Read read) {
+  epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+    throw std::system_error(errno, std::generic_category(), "epoll_ctl");
+  }
+  watched_[descriptor] = {.read = std::move(read)};
+  revisit(descriptor);
+}
+
+void Poller::forget(int descriptor) {
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+  watched_.erase(descriptor);
+}
+
+void Poller::revisit(int descriptor) {
+  const auto found = watched_.find(descriptor);
+  if (found != watched_.end() && !std::exchange(found->second.listed, true)) ready_.push_back(descriptor);
+}
+
+void Poller::wait(TimePoint deadline) {
+  const auto ready = [this] { return collect(0) || state_ == State::woken; };
+  if (!ready_.empty()) {
+    collect(0);
+  } else if (!patience_.look(ready)) {
+    State busy = State::busy;
+    collect(state_.compare_exchange_strong(busy, State::asleep) ? milliseconds_until(deadline) : 0);
+    patience_.woke();
+  }
+  state_.exchange(State::busy);  // Reads the waker's write, so that what it queued before is visible.
+}
+
+void Poller::read() {
+  reading_.swap(ready_);
+  for (const int descriptor : reading_) {
+    const auto found = watched_.find(descriptor);
+    if (found == watched_.end()) continue;
+    found->second.listed = false;
+    if (found->second.read()) revisit(descriptor);
+  }
+  reading_.clear();
+}
+
+void Poller::wake() {
+  if (state_.exchange(State::woken) == State::asleep) eventfd_write(wake_up_.get(), 1);
+}
+
+bool Poller::collect(int timeout_ms) {
+  std::array<epoll_event, 64> events;  // NOLINT(*-member-init): epoll_wait fills it
+  const int count = epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), timeout_ms);
+  if (count <= 0) return false;
+  for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(count))) revisit(event.data.fd);
+  return true;
+}
+
+}  // namespace askbus::net

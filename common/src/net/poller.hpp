@@ -1,0 +1,57 @@
+#pragma once
+
+#include <askbus/time.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "net/descriptor.hpp"
+#include "patience.hpp"
+
+namespace askbus::net {
+
+/// Waits for ZeroMQ sockets with epoll, whose cost, unlike zmq_poll's, does not grow with their number.
+/// Any thread may call wake(); the rest belongs to the loop's thread.
+class Poller {
+ public:
+  /// Reads from a socket, and returns whether there may be more. It must not forget its own descriptor.
+  using Read = std::function<bool()>;
+
+  Poller();
+
+  void watch(int descriptor, Read read);
+  void forget(int descriptor);
+
+  /// Has the socket read again. Any call on a socket can swallow the signal that says a message is waiting.
+  void revisit(int descriptor);
+
+  /// Returns when a socket needs reading, on wake(), or at `deadline`.
+  void wait(TimePoint deadline);
+
+  /// Gives each socket that needs it one turn at reading.
+  void read();
+
+  void wake();
+
+ private:
+  enum class State : std::uint8_t { busy, asleep, woken };
+  struct Watched {
+    Read read;
+    bool listed = false;
+  };
+
+  bool collect(int timeout_ms);
+
+  Descriptor epoll_;
+  Descriptor wake_up_;
+  std::atomic<State> state_ = State::busy;
+  std::unordered_map<int, Watched> watched_;
+  std::vector<int> ready_;
+  std::vector<int> reading_;
+  Patience patience_;
+};
+
+}  // namespace askbus::net

@@ -1,0 +1,88 @@
+#include "net/router.hpp"
+
+namespace askbus::net {
+namespace {
+
+using Sent = Socket::Sent;
+
+/// What a queued frame costs. A small one can keep libzmq's whole read buffer alive.
+std::size_t weight(const zmq::message_t& frame) { return std::max(frame.size(), 8 * kib); }
+
+}  // namespace
+
+Router::Router(Loop& loop, const IpAddress& address, std::size_t max_message_size, Events events) try
+    : events_(std::move(events)),
+      socket_(loop, {.type = zmq::socket_type::router,
+                     .max_message_size = max_message_size,
+                     .ipv6 = address.ipv6,
+                     .read = [this] { return read(); },
+                     .events = ZMQ_EVENT_DISCONNECTED,
+                     .on_event = [this](int, int descriptor) { events_.on_hang_up(descriptor); }}) {
+  socket_->set(zmq::sockopt::router_mandatory, true);
+  socket_->set(zmq::sockopt::sndhwm, 64);     // It counts frames, so the bound in bytes is kept here.
+  socket_->set(zmq::sockopt::backlog, 4096);  // After a restart every env dials at once.
+  socket_->bind(address.for_zmq());
+} catch (const zmq::error_t& error) {
+  throw Error(ErrorCode::invalid_argument,
+              concat("cannot listen on ", address.numeric.to_string(), ": ", error.what()));
+}
+
+std::uint16_t Router::port() {
+  return HostPort::parse(socket_->get(zmq::sockopt::last_endpoint).substr(std::string_view("tcp://").size())).port;
+}
+
+Sent Router::send(const std::string& connection, zmq::message_t frame) {
+  if (!backlogs_.contains(connection)) {
+    if (const Sent sent = send_now(connection, frame); sent != Sent::full) return sent;
+    socket_.revisit();
+  }
+  Backlog& backlog = backlogs_[connection];
+  if (!backlog.frames.empty() && (backlog.bytes >= max_backlog || total_backlog_ >= max_total_backlog))
+    return Sent::full;
+  backlog.bytes += weight(frame);
+  total_backlog_ += weight(frame);
+  backlog.frames.push_back(std::move(frame));
+  return Sent::yes;
+}
+
+void Router::forget(const std::string& connection) {
+  if (const auto backlog = backlogs_.extract(connection)) total_backlog_ -= backlog.mapped().bytes;
+}
+
+void Router::linger() { socket_->set(zmq::sockopt::linger, 200); }
+
+bool Router::read() {
+  constexpr int frames_a_turn = 256;
+  zmq::message_t connection;
+  zmq::message_t frame;
+  int count = 0;
+  for (; count < frames_a_turn && socket_.receive(connection); ++count) {
+    if (socket_.receive(frame) && !socket_.drop_rest(frame)) events_.on_frame(connection.to_string(), frame);
+  }
+  if (count < frames_a_turn) events_.on_drained();
+  if (!behind()) return count == frames_a_turn;
+  catch_up();
+  return socket_.readable();
+}
+
+void Router::catch_up() {
+  for (auto each = backlogs_.begin(); each != backlogs_.end();) {
+    auto& [connection, backlog] = *each;
+    while (!backlog.frames.empty()) {
+      const std::size_t bytes = weight(backlog.frames.front());
+      if (send_now(connection, backlog.frames.front()) == Sent::full) break;
+      backlog.frames.pop_front();
+      backlog.bytes -= bytes;
+      total_backlog_ -= bytes;
+    }
+    each = backlog.frames.empty() ? backlogs_.erase(each) : std::next(each);
+  }
+}
+
+Sent Router::send_now(const std::string& connection, zmq::message_t& frame) {
+  zmq::message_t address(connection.data(), connection.size());
+  const Sent sent = socket_.send(address, true);
+  return sent == Sent::yes ? socket_.send(frame) : sent;
+}
+
+}  // namespace askbus::net

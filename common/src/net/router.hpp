@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <unordered_map>
+
+#include "net/resolve.hpp"
+#include "net/socket.hpp"
+
+namespace askbus::net {
+
+/// A bound ROUTER socket, with a queue for each connection that is behind. It belongs to its loop's thread.
+class Router {
+ public:
+  /// Past these a frame is dropped, and its session sends it again.
+  static constexpr std::size_t max_backlog = 32 * mib;
+  static constexpr std::size_t max_total_backlog = 128 * mib;
+
+  struct Events {
+    std::function<void(const std::string& connection, zmq::message_t& frame)> on_frame;
+    std::function<void()> on_drained;                ///< All that had arrived has been read.
+    std::function<void(int descriptor)> on_hang_up;  ///< Only a hint: descriptors are reused at once.
+  };
+
+  /// Throws an Error that names the cause.
+  Router(Loop& loop, const IpAddress& address, std::size_t max_message_size, Events events);
+
+  [[nodiscard]] std::uint16_t port();
+
+  /// `full` means that the frame was dropped; `gone`, that the connection has closed.
+  Socket::Sent send(const std::string& connection, zmq::message_t frame);
+
+  /// Queues nothing, for strangers.
+  void send_or_drop(const std::string& connection, zmq::message_t frame) { send_now(connection, frame); }
+
+  /// Drops what is queued for the connection.
+  void forget(const std::string& connection);
+
+  [[nodiscard]] bool behind() const { return !backlogs_.empty(); }
+  void revisit() { socket_.revisit(); }
+
+  /// Lets what was sent leave when the socket closes, for a moment at most.
+  void linger();
+
+ private:
+  struct Backlog {
+    std::deque<zmq::message_t> frames;
+    std::size_t bytes = 0;
+  };
+
+  bool read();
+  void catch_up();
+  Socket::Sent send_now(const std::string& connection, zmq::message_t& frame);
+
+  Events events_;
+  Socket socket_;
+  std::unordered_map<std::string, Backlog> backlogs_;
+  std::size_t total_backlog_ = 0;
+};
+
+}  // namespace askbus::net

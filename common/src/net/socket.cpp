@@ -1,0 +1,91 @@
+#include "net/socket.hpp"
+
+#include <cstring>
+
+namespace askbus::net {
+namespace {
+
+/// Repeats a call that a signal interrupted. Returns 0, or the error number.
+template <class Call>
+int attempt(const Call& call) {
+  while (call() < 0) {
+    if (zmq_errno() != EINTR) return zmq_errno();
+  }
+  return 0;
+}
+
+bool receive_from(zmq::socket_t& socket, zmq::message_t& part) {
+  return attempt([&] { return zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT); }) == 0;
+}
+
+}  // namespace
+
+Socket::Socket(Loop& loop, Setup setup)
+    : poller_(loop.poller),
+      socket_(loop.context, setup.type),
+      monitor_(loop.context, zmq::socket_type::pair),
+      descriptor_(socket_.get(zmq::sockopt::fd)),
+      monitor_descriptor_(monitor_.get(zmq::sockopt::fd)),
+      on_event_(std::move(setup.on_event)) {
+  constexpr int frames_to_read_ahead = 64;
+  socket_.set(zmq::sockopt::linger, 0);
+  socket_.set(zmq::sockopt::ipv6, setup.ipv6);
+  socket_.set(zmq::sockopt::rcvhwm, frames_to_read_ahead);
+  socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(wire::max_frame_size(setup.max_message_size)));
+
+  // libzmq's I/O thread blocks on a monitor that is full, and can hang on an address that is used twice.
+  const std::string address = concat("inproc://monitor-", static_cast<std::uint64_t>(loop.link_ids.next()));
+  monitor_.set(zmq::sockopt::linger, 0);
+  monitor_.set(zmq::sockopt::rcvhwm, 0);
+  if (zmq_socket_monitor(socket_.handle(), address.c_str(), setup.events) != 0) throw zmq::error_t();
+  monitor_.connect(address);
+
+  poller_.watch(descriptor_, std::move(setup.read));
+  poller_.watch(monitor_descriptor_, [this] { return read_monitor(); });
+}
+
+Socket::~Socket() {
+  poller_.forget(descriptor_);
+  poller_.forget(monitor_descriptor_);
+  zmq_socket_monitor(socket_.handle(), nullptr, 0);
+}
+
+bool Socket::receive(zmq::message_t& part) { return receive_from(socket_, part); }
+
+bool Socket::drop_rest(const zmq::message_t& part) {
+  if (!part.more()) return false;
+  zmq::message_t extra;
+  while (receive(extra) && extra.more()) {
+  }
+  return true;
+}
+
+Socket::Sent Socket::send(zmq::message_t& part, bool more) {
+  const int flags = more ? ZMQ_DONTWAIT | ZMQ_SNDMORE : ZMQ_DONTWAIT;
+  const int error = attempt([&] { return zmq_msg_send(part.handle(), socket_.handle(), flags); });
+  if (error == EAGAIN) return Sent::full;
+  poller_.revisit(descriptor_);
+  return error == 0 ? Sent::yes : Sent::gone;
+}
+
+bool Socket::readable() {
+  int events = 0;
+  std::size_t size = sizeof events;
+  attempt([&] { return zmq_getsockopt(socket_.handle(), ZMQ_EVENTS, &events, &size); });
+  return (events & ZMQ_POLLIN) != 0;
+}
+
+bool Socket::read_monitor() {
+  zmq::message_t report;
+  zmq::message_t address;
+  while (receive_from(monitor_, report) && receive_from(monitor_, address)) {
+    std::uint16_t event = 0;
+    std::int32_t value = 0;
+    std::memcpy(&event, report.data(), sizeof event);
+    std::memcpy(&value, report.data<char>() + sizeof event, sizeof value);
+    on_event_(event, value);
+  }
+  return false;
+}
+
+}  // namespace askbus::net

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <zmq.hpp>
+
+#include <cstdint>
+#include <functional>
+
+#include "link.hpp"
+#include "net/poller.hpp"
+#include "text.hpp"
+
+namespace askbus::net {
+
+/// What the sockets of one loop share.
+struct Loop {
+  explicit Loop(Log log) : log(std::move(log)) {}
+
+  static constexpr int max_sockets = 30'000;  // A dialer takes three.
+
+  Log log;
+  zmq::context_t context{1, max_sockets};
+  Poller poller;
+  LinkIds link_ids;
+};
+
+/// A ZeroMQ socket that never blocks, with its monitor, read by a Loop. It belongs to that loop's thread.
+class Socket {
+ public:
+  enum class Sent : std::uint8_t { yes, full, gone };
+
+  struct Setup {
+    zmq::socket_type type;
+    std::size_t max_message_size;
+    bool ipv6;
+    Poller::Read read;
+    int events;  ///< The ZMQ_EVENT_ bits to report.
+    std::function<void(int event, int value)> on_event;
+  };
+
+  Socket(Loop& loop, Setup setup);
+  ~Socket();
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+
+  /// Takes one part, if one is waiting.
+  bool receive(zmq::message_t& part);
+
+  /// Drops the parts that follow `part`, and returns whether there were any. askbus sends none.
+  bool drop_rest(const zmq::message_t& part);
+
+  /// Leaves `part` as it was, unless it is sent. After `full`, the caller sees to it that the socket is read again.
+  Sent send(zmq::message_t& part, bool more = false);
+
+  [[nodiscard]] bool readable();
+  void revisit() { poller_.revisit(descriptor_); }
+
+  zmq::socket_t* operator->() { return &socket_; }
+
+ private:
+  bool read_monitor();
+
+  Poller& poller_;
+  zmq::socket_t socket_;
+  zmq::socket_t monitor_;
+  int descriptor_;
+  int monitor_descriptor_;
+  std::function<void(int, int)> on_event_;
+};
+
+}  // namespace askbus::net

@@ -1,0 +1,54 @@
+#include "net/tap_point.hpp"
+
+namespace askbus::net {
+namespace {
+
+wire::Buffer make_record(std::uint64_t number, std::string_view frame) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  return wire::encode_frame(wire::TapRecord{.number = number, .time_us = static_cast<std::uint64_t>(now)}, frame);
+}
+
+/// A record on its way to one tap. It counts as unsent until libzmq lets go of it.
+class Loan {
+ public:
+  Loan(std::shared_ptr<const wire::Buffer> record, std::shared_ptr<std::atomic<std::size_t>> unsent)
+      : record_(std::move(record)), unsent_(std::move(unsent)) {
+    *unsent_ += record_->size();
+  }
+  ~Loan() { *unsent_ -= record_->size(); }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+
+  static zmq::message_t lend(std::unique_ptr<Loan> loan) {
+    const std::string_view bytes = loan->record_->view();
+    const auto give_back = [](void*, void* lent) { std::unique_ptr<Loan>(static_cast<Loan*>(lent)).reset(); };
+    return {const_cast<char*>(bytes.data()), bytes.size(), give_back,
+            loan.release()};  // NOLINT(*-const-cast): only read
+  }
+
+ private:
+  std::shared_ptr<const wire::Buffer> record_;
+  std::shared_ptr<std::atomic<std::size_t>> unsent_;
+};
+
+}  // namespace
+
+void TapPoint::attach(const std::string& connection) {
+  taps_[connection] = std::make_shared<std::atomic<std::size_t>>(0);
+  tell_count(connection);
+}
+
+void TapPoint::tell_count(const std::string& connection) {
+  router_.send(connection, zmq::message_t(make_record(count_, {}).view()));
+}
+
+void TapPoint::copy_to_taps(std::string_view frame) {
+  std::shared_ptr<const wire::Buffer> record;
+  for (const auto& [connection, unsent] : taps_) {
+    if (*unsent >= max_unsent) continue;
+    if (!record) record = std::make_shared<wire::Buffer>(make_record(count_, frame));
+    router_.send(connection, Loan::lend(std::make_unique<Loan>(record, unsent)));
+  }
+}
+
+}  // namespace askbus::net

@@ -1,0 +1,44 @@
+#include "text.hpp"
+
+#include <askbus/limits.hpp>
+
+#include <array>
+#include <bit>
+
+namespace askbus {
+
+std::size_t utf8_length(std::string_view text) {
+  if (text.empty()) return 0;
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first < 0x80) return 1;
+  const auto length = static_cast<std::size_t>(std::countl_one(first));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  std::uint32_t point = first & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    const auto byte = static_cast<unsigned char>(next);
+    if ((byte & 0xc0U) != 0x80) return 0;
+    point = (point << 6U) | (byte & 0x3fU);
+  }
+  constexpr std::array<std::uint32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+  return point < smallest.at(length) || point > 0x10ffff || surrogate ? 0 : length;
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t longest = 400;
+  return concat("\"", printable(text.substr(0, longest)), text.size() > longest ? "...\"" : "\"");
+}
+
+std::string format_duration(Duration duration) {
+  const auto milliseconds = std::chrono::round<std::chrono::milliseconds>(duration).count();
+  if (milliseconds != 0 && milliseconds % 1000 == 0) return concat(milliseconds / 1000, " s");
+  return concat(milliseconds, " ms");
+}
+
+std::string format_size(std::size_t bytes) {
+  if (bytes != 0 && bytes % mib == 0) return concat(bytes / mib, " MiB");
+  if (bytes != 0 && bytes % kib == 0) return concat(bytes / kib, " KiB");
+  return concat(bytes, " bytes");
+}
+
+}  // namespace askbus

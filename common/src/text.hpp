@@ -1,0 +1,53 @@
+// Pieces of error and log text.
+#pragma once
+
+#include <askbus/logging.hpp>
+#include <askbus/time.hpp>
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace askbus {
+
+/// The bytes in the UTF-8 character that `text` starts with, or 0 if it starts with none.
+std::size_t utf8_length(std::string_view text);
+
+/// Someone else's text, in quotes, printable and cut to a readable length.
+std::string quote(std::string_view text);
+
+/// "250 ms", "30 s".
+std::string format_duration(Duration duration);
+
+/// "100 bytes", "16 MiB".
+std::string format_size(std::size_t bytes);
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  const auto append = [&text]<class Part>(const Part& part) {
+    if constexpr (std::is_integral_v<Part>) {
+      text += std::to_string(part);
+    } else {
+      text += std::string_view(part);
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+/// A LogSink that takes its line in parts and makes it printable. Any thread may use it.
+class Log {
+ public:
+  explicit Log(LogSink sink) : sink_(std::move(sink)) {}
+
+  void debug(const auto&... parts) const { sink_(LogLevel::debug, printable(concat(parts...))); }
+  void info(const auto&... parts) const { sink_(LogLevel::info, printable(concat(parts...))); }
+  void warning(const auto&... parts) const { sink_(LogLevel::warning, printable(concat(parts...))); }
+  void error(const auto&... parts) const { sink_(LogLevel::error, printable(concat(parts...))); }
+
+ private:
+  LogSink sink_;
+};
+
+}  // namespace askbus

@@ -1,0 +1,150 @@
+#include "wire/envelope.hpp"
+
+#include <array>
+
+#include "text.hpp"
+#include "wire/fields.hpp"
+
+namespace askbus::wire {
+namespace {
+
+constexpr std::size_t required_fields = 6;
+constexpr std::string_view trace_header = "traceparent";
+
+void check_length(std::string_view what, std::string_view text, std::size_t limit) {
+  if (text.size() > limit) [[unlikely]] {
+    throw Error(ErrorCode::bad_message, concat("its ", what, " is longer than ", limit, " bytes"));
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(Kind kind) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"send", "ask", "reply", "error", "cancel", "dead_letter", "watch", "stop", "pause", "resume"});
+  const auto index = static_cast<std::size_t>(kind);
+  return index < names.size() ? names.at(index) : "unknown";
+}
+
+void write_envelope(detail::Buffer& frame, const Envelope& envelope) {
+  detail::Writer out(frame);
+  out.array(required_fields + (envelope.traceparent.empty() ? 0 : 1));
+  write_field(out, envelope.kind);
+  if (envelope.same_route) {
+    out.nil();
+  } else {
+    Route route = envelope.route;
+    out.array(std::tuple_size_v<decltype(route.fields())>);
+    write_fields(out, route.fields());
+  }
+  out.natural(envelope.id);
+  out.natural(envelope.time_left_ms);
+  out.text(envelope.type);
+  out.binary(envelope.body);
+  if (envelope.traceparent.empty()) return;
+  out.map(1);
+  out.text(trace_header);
+  out.text(envelope.traceparent);
+}
+
+bool EnvelopeReader::next() {
+  if (in_.at_end()) return false;
+  std::size_t count = in_.array();
+  if (count < required_fields) throw Error(ErrorCode::bad_message, "an envelope has too few fields");
+  read_field(in_, envelope_.kind);
+  envelope_.same_route = in_.skip_nil();
+  if (!envelope_.same_route) read_route();
+  envelope_.id = in_.natural();
+  envelope_.time_left_ms = in_.natural();
+  envelope_.type = in_.bytes();
+  check_length("type name", envelope_.type, max_name_length);
+  envelope_.body = in_.bytes();
+  envelope_.traceparent = {};
+  if (count > required_fields) read_headers();
+  for (; count > required_fields + 1; --count) in_.skip();
+  return true;
+}
+
+void EnvelopeReader::read_route() {
+  read_fields(in_, in_.array(), envelope_.route.fields());
+  check_length("target", envelope_.route.target, max_path_length);
+  check_length("sender", envelope_.route.sender, max_path_length);
+}
+
+void EnvelopeReader::read_headers() {
+  if (in_.skip_nil()) return;
+  for (std::size_t left = in_.map(); left > 0; --left) {
+    if (in_.bytes() == trace_header) {
+      envelope_.traceparent = in_.bytes();
+      check_length(trace_header, envelope_.traceparent, max_name_length);
+    } else {
+      in_.skip();
+    }
+  }
+}
+
+detail::Buffer encode_failure(const Error& error) {
+  // An exception's text can be any size, and a failure must always fit in a frame.
+  const auto cut = [](std::string_view text) { return text.substr(0, 16 * kib); };
+  const bool refusal = !error.refusal_code().empty() || !error.refusal_text().empty();
+  detail::Buffer body;
+  detail::Writer out(body);
+  const auto put = [&](std::string_view key, std::string_view value) {
+    out.text(key);
+    out.text(cut(value));
+  };
+  out.map(refusal ? 5 : 3);
+  put("code", to_string(error.code()));
+  put("text", error.what());
+  out.text("may_have_run");
+  out.boolean(error.may_have_run());
+  if (refusal) {
+    put("refusal_code", error.refusal_code());
+    put("refusal_text", error.refusal_text());
+  }
+  return body;
+}
+
+Error decode_failure(std::string_view body) {
+  ErrorCode code = ErrorCode::handler_failed;  // Also for a code from a later version.
+  std::string text;
+  std::string_view refusal_code;
+  std::string_view refusal_text;
+  bool may_have_run = true;
+  detail::Reader in(body);
+  for (std::size_t left = in.map(); left > 0; --left) {
+    const std::string_view key = in.bytes();
+    if (key == "code") {
+      code = parse_error_code(in.bytes()).value_or(code);
+    } else if (key == "text") {
+      text = in.bytes();
+    } else if (key == "may_have_run") {
+      may_have_run = in.boolean();
+    } else if (key == "refusal_code") {
+      refusal_code = in.bytes();
+    } else if (key == "refusal_text") {
+      refusal_text = in.bytes();
+    } else {
+      in.skip();
+    }
+  }
+  if (code == ErrorCode::refused) return Refusal(refusal_code, refusal_text).reworded(text, may_have_run);
+  return {code, text, may_have_run};
+}
+
+detail::Buffer encode_load(Load load) {
+  detail::Buffer body;
+  detail::Writer out(body);
+  out.array(std::tuple_size_v<decltype(load.fields())>);
+  write_fields(out, load.fields());
+  return body;
+}
+
+Load decode_load(std::string_view body) {
+  Load load;
+  detail::Reader in(body);
+  read_fields(in, in.array(), load.fields());
+  return load;
+}
+
+}  // namespace askbus::wire

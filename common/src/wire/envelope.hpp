@@ -1,0 +1,93 @@
+// What a session frame carries; docs/protocol.md is the reference.
+#pragma once
+
+#include <askbus/detail/buffer.hpp>
+#include <askbus/detail/reader.hpp>
+#include <askbus/error.hpp>
+
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+namespace askbus::wire {
+
+enum class Kind : std::uint8_t {
+  send,
+  ask,
+  reply,
+  error,        ///< Answers an ask or a watch. The body is a failure.
+  cancel,       ///< Withdraws an ask or a watch. The type is the reason's code.
+  dead_letter,  ///< `id` sends or stops came to nothing. The body is a failure.
+  watch,        ///< Answered with a reply when the target has ended.
+  stop,
+  pause,   ///< Asks senders to the target to wait. The body is a Load.
+  resume,  ///< Ends a pause.
+};
+
+/// "send", "ask", ...; "unknown" for a kind from a later version.
+std::string_view to_string(Kind kind);
+
+/// The endpoints at both ends. A target uid of 0 means whatever is at the path; a sender's path may be empty.
+struct Route {
+  std::string_view target;
+  std::uint64_t target_uid = 0;
+  std::string_view sender;
+  std::uint64_t sender_uid = 0;
+
+  auto fields() { return std::tie(target, target_uid, sender, sender_uid); }
+};
+
+struct Envelope {
+  Kind kind = Kind::send;
+  Route route;
+  bool same_route = false;  ///< The route is that of the envelope before it in the frame, and is not written again.
+  std::uint64_t id = 0;
+  std::uint64_t time_left_ms = 0;  ///< 0 for no limit.
+  std::string_view type;
+  std::string_view body;
+  std::string_view traceparent;
+};
+
+void write_envelope(detail::Buffer& frame, const Envelope& envelope);
+
+/// Goes through the envelopes of one frame, in place.
+class EnvelopeReader {
+ public:
+  explicit EnvelopeReader(std::string_view payload) : in_(payload) {}
+
+  /// Moves to the next envelope, and returns false if there is none. Throws bad_message.
+  bool next();
+
+  const Envelope& operator*() const { return envelope_; }
+  const Envelope* operator->() const { return &envelope_; }
+
+  /// What follows the current envelope.
+  [[nodiscard]] std::string_view rest() const { return in_.rest(); }
+
+ private:
+  void read_route();
+  void read_headers();
+
+  detail::Reader in_;
+  Envelope envelope_;
+};
+
+/// The body of an error or a dead letter.
+detail::Buffer encode_failure(const Error& error);
+Error decode_failure(std::string_view body);
+
+/// The body of a pause: how the target's inbox stands.
+struct Load {
+  std::uint64_t percent = 0;       ///< Of its limit.
+  std::uint64_t hard_percent = 0;  ///< Of its hard limit.
+  std::uint64_t progress = 0;      ///< Changes whenever it moves.
+  std::uint64_t awaiting = 0;      ///< 1 while it takes no mail because it awaits an answer.
+
+  auto fields() { return std::tie(percent, hard_percent, progress, awaiting); }
+  bool operator==(const Load&) const = default;
+};
+
+detail::Buffer encode_load(Load load);
+Load decode_load(std::string_view body);
+
+}  // namespace askbus::wire

@@ -1,0 +1,42 @@
+#include "wire/frame.hpp"
+
+#include "wire/fields.hpp"
+
+namespace askbus::wire {
+namespace {
+
+template <std::size_t... Kinds>
+Header blank_header(std::uint64_t kind, std::index_sequence<Kinds...> /*all*/) {
+  Header header = Unknown{};
+  ((kind == Kinds ? void(header.emplace<Kinds>()) : void()), ...);
+  return header;
+}
+
+}  // namespace
+
+Frame decode_frame(std::string_view bytes) {
+  detail::Reader in(bytes);
+  const std::size_t count = in.array();
+  if (count == 0) throw Error(ErrorCode::bad_message, "it has no kind");
+  Frame frame{.header = blank_header(in.natural(), std::make_index_sequence<std::variant_size_v<Header>>())};
+  std::visit([&](auto& header) { read_fields(in, count - 1, header.fields()); }, frame.header);
+  frame.payload = in.rest();
+  return frame;
+}
+
+Buffer encode_frame(Header header, std::string_view payload) {
+  Buffer frame;
+  frame.reserve(payload.size() + 64);
+  detail::Writer out(frame);
+  std::visit(
+      [&](auto& kind) {
+        out.array(1 + std::tuple_size_v<decltype(kind.fields())>);
+        out.natural(header.index());
+        write_fields(out, kind.fields());
+      },
+      header);
+  frame.write(payload);
+  return frame;
+}
+
+}  // namespace askbus::wire

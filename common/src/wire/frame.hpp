@@ -1,0 +1,164 @@
+// What travels on a link. Each struct is the header of one kind of frame; docs/protocol.md is the reference.
+#pragma once
+
+#include <askbus/detail/buffer.hpp>
+#include <askbus/error.hpp>
+#include <askbus/limits.hpp>
+#include <askbus/time.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+#include <variant>
+
+namespace askbus::wire {
+
+using detail::Buffer;
+
+inline constexpr std::uint64_t protocol_version = 1;
+
+/// A busy outbox fills frames to this size.
+inline constexpr std::size_t full_frame = 64 * kib;
+
+/// A sender stops when this much is unacknowledged.
+inline constexpr std::size_t window = mib;
+
+/// The largest frame that a side with this message limit reads.
+constexpr std::size_t max_frame_size(std::size_t max_message_size) { return max_message_size + 3 * full_frame; }
+
+enum class Role : std::uint8_t { env, broker, tap };
+
+/// The first frame from the side that dialled.
+struct Hello {
+  std::uint64_t version = protocol_version;
+  Role role = Role::env;
+  std::string_view name;
+  std::uint64_t incarnation = 0;
+  std::uint64_t max_message_size = default_max_message_size;
+  std::uint64_t timeout_ms = 0;  ///< After this much silence the link counts as closed.
+  auto fields() { return std::tie(version, role, name, incarnation, max_message_size, timeout_ms); }
+};
+
+struct Welcome {
+  std::uint64_t version = protocol_version;
+  Role role = Role::broker;
+  std::string_view name;  ///< The env's, or the broker's cluster.
+  std::uint64_t incarnation = 0;
+  std::uint64_t max_message_size = default_max_message_size;
+  auto fields() { return std::tie(version, role, name, incarnation, max_message_size); }
+};
+
+/// The listener will not have this link.
+struct Reject {
+  std::string_view code;
+  std::string_view text;
+  auto fields() { return std::tie(code, text); }
+};
+
+struct Ping {
+  static auto fields() { return std::tie(); }
+};
+
+struct Pong {
+  static auto fields() { return std::tie(); }
+};
+
+/// The sender is closing this link on purpose.
+struct Bye {
+  static auto fields() { return std::tie(); }
+};
+
+/// Asks a broker for a Presence.
+struct Locate {
+  std::string_view name;
+  auto fields() { return std::tie(name); }
+};
+
+/// What a broker knows of an env name.
+struct Presence {
+  enum class Status : std::uint8_t {
+    here,     ///< `incarnation` has the name.
+    unknown,  ///< Nobody has it, but its owner may be on the way back.
+    absent,   ///< Nobody has it.
+    closed,   ///< The link of `incarnation` has just closed.
+  };
+  std::string_view name;
+  std::uint64_t incarnation = 0;
+  Status status = Status::absent;
+  auto fields() { return std::tie(name, incarnation, status); }
+};
+
+/// Part of a session between two envs. Envelopes follow it, unless it only acknowledges or signals.
+struct SessionHeader {
+  enum Flag : std::uint8_t {
+    probe = 1,    ///< Answer at once, on this route.
+    answer = 2,   ///< A probe came through on this route.
+    gap = 4,      ///< What follows `ack` is missing: send it again.
+    goodbye = 8,  ///< The sender is leaving, and accepts nothing past `ack`.
+    reset = 16,   ///< The sender has no such session.
+    urge = 32,    ///< Acknowledge at once.
+  };
+  std::string_view from;
+  std::uint64_t from_incarnation = 0;
+  std::string_view to;
+  std::uint64_t to_incarnation = 0;
+  std::string_view principal;  ///< The sender's authenticated name. A listener drops a frame that claims another.
+  std::string_view address;    ///< The sender's advertised address.
+  std::uint64_t max_message_size = default_max_message_size;
+  std::uint64_t token = 0;
+  std::uint64_t peer_token = 0;
+  std::uint64_t flags = 0;
+  std::uint64_t sequence = 0;  ///< This frame's number; without envelopes, the last number that was used.
+  std::uint64_t ack = 0;
+
+  [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
+  auto fields() {
+    return std::tie(from, from_incarnation, to, to_incarnation, principal, address, max_message_size, token, peer_token,
+                    flags, sequence, ack);
+  }
+};
+
+/// For a tap. A whole session frame follows it, unless it only tells how far the count has come.
+struct TapRecord {
+  std::uint64_t number = 0;
+  std::uint64_t time_us = 0;  ///< Since the Unix epoch.
+  auto fields() { return std::tie(number, time_us); }
+};
+
+/// A kind from a later version, which readers ignore.
+struct Unknown {
+  static auto fields() { return std::tie(); }
+};
+
+/// The index of each alternative is its kind on the wire.
+using Header =
+    std::variant<Hello, Welcome, Reject, Ping, Pong, Bye, Locate, Presence, SessionHeader, TapRecord, Unknown>;
+
+/// A frame as read. It points into the bytes that it was read from.
+struct Frame {
+  Header header;
+  std::string_view payload;
+
+  template <class Kind>
+  [[nodiscard]] const Kind* as() const {
+    return std::get_if<Kind>(&header);
+  }
+};
+
+/// Reads the header only. Throws bad_message.
+Frame decode_frame(std::string_view bytes);
+
+Buffer encode_frame(Header header, std::string_view payload = {});
+
+/// A count of milliseconds from a peer, as a Duration that cannot overflow.
+constexpr Duration from_milliseconds(std::uint64_t count) {
+  return saturate(std::chrono::duration<std::uint64_t, std::milli>(count));
+}
+
+constexpr std::uint64_t to_milliseconds(Duration duration) {
+  const auto count = (std::max(duration, Duration(1)) - Duration(1)) / std::chrono::milliseconds(1);
+  return static_cast<std::uint64_t>(count) + 1;
+}
+
+}  // namespace askbus::wire

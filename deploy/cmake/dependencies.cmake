@@ -1,0 +1,13 @@
+# What the libraries need. The installed package includes this file too.
+find_package(Threads REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(askbus_zmq REQUIRED QUIET IMPORTED_TARGET libzmq)
+
+# msgpack-cxx has changed the name of its CMake package twice, so this looks for its header.
+find_path(ASKBUS_MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
+if(NOT TARGET askbus_msgpack)
+  add_library(askbus_msgpack INTERFACE IMPORTED)
+  target_include_directories(askbus_msgpack INTERFACE ${ASKBUS_MSGPACK_INCLUDE_DIR})
+  target_compile_definitions(askbus_msgpack INTERFACE MSGPACK_NO_BOOST)
+endif()

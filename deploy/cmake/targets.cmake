@@ -1,0 +1,24 @@
+# How this project's own targets are declared.
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Designated initializers leave members out on purpose, to take their defaults.
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -fno-semantic-interposition)
+
+# askbus_library(NAME SOURCE...) makes askbus_NAME, which is installed as askbus::NAME.
+function(askbus_library name)
+  add_library(askbus_${name} ${ARGN})
+  add_library(askbus::${name} ALIAS askbus_${name})
+  set_target_properties(askbus_${name} PROPERTIES EXPORT_NAME ${name} SOVERSION ${PROJECT_VERSION})
+  target_compile_features(askbus_${name} PUBLIC cxx_std_20)
+  target_include_directories(askbus_${name} PRIVATE ${PROJECT_SOURCE_DIR}/common/src)
+  install(TARGETS askbus_${name} EXPORT askbus)
+endfunction()
+
+# Makes the current directory's include/ the public headers of askbus_NAME.
+function(askbus_public_headers name)
+  target_include_directories(askbus_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
