@@ -1,0 +1,11 @@
+askbus_library(broker src/broker.cpp src/directory.cpp)
+askbus_public_headers(broker)
+target_link_libraries(askbus_broker PUBLIC askbus::common PRIVATE askbus::net)
+
+if(ASKBUS_BUILD_PROGRAMS)
+  find_package(CLI11 REQUIRED)
+  add_executable(askbus-broker src/main.cpp)
+  target_compile_definitions(askbus-broker PRIVATE ASKBUS_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(askbus-broker PRIVATE askbus::broker CLI11::CLI11)
+  install(TARGETS askbus-broker)
+endif()

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <askbus/limits.hpp>
+#include <askbus/logging.hpp>
+#include <askbus/time.hpp>
+
+#include <memory>
+#include <string>
+
+namespace askbus {
+
+struct BrokerOptions {
+  /// `host:port`. Port 0 picks a free one.
+  std::string listen{default_broker_address};
+
+  /// The name that this broker gives in its welcome.
+  std::string cluster = "default";
+
+  /// Allows an address beyond loopback, where anyone who can connect can read and send anything.
+  bool insecure = false;
+
+  std::size_t max_message_size = default_max_message_size;
+
+  /// How long after the broker starts, or a link breaks, an env may be on its way back. Until then the broker does
+  /// not call a name that it does not know `not_found`.
+  Duration reconnect_grace = std::chrono::seconds(2);
+
+  /// By default, warnings and errors go to standard error.
+  LogSink log = {};
+};
+
+/// A broker on a thread of its own. It serves from its construction, which throws an Error if it cannot listen, to
+/// its destruction, which tells its envs to move.
+class Broker {
+ public:
+  explicit Broker(const BrokerOptions& options = {});
+  ~Broker();
+  Broker(const Broker&) = delete;
+  Broker& operator=(const Broker&) = delete;
+
+  /// The bound `host:port`.
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+ private:
+  class Server;
+  std::unique_ptr<Server> server_;
+  std::string address_;
+};
+
+}  // namespace askbus

@@ -1,0 +1,69 @@
+#include <askbus/broker.hpp>
+
+#include <thread>
+
+#include "directory.hpp"
+#include "names.hpp"
+#include "net/listener.hpp"
+#include "settings.hpp"
+
+namespace askbus {
+
+/// Forwards frames between the links of a Listener, as the Directory says.
+class Broker::Server final : net::Listener::Handler {
+ public:
+  explicit Server(const BrokerOptions& options)
+      : loop_(Log(options.log ? options.log : log_to_stderr("askbus-broker", LogLevel::warning))),
+        listener_(loop_, options.listen, options.insecure,
+                  {.role = wire::Role::broker,
+                   .name = options.cluster,
+                   .incarnation = new_incarnation(),
+                   .max_message_size = options.max_message_size},
+                  *this),
+        directory_(listener_, options.reconnect_grace, now_),
+        thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+  [[nodiscard]] std::string address() const { return listener_.address().numeric.to_string(); }
+
+ private:
+  void run(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { loop_.poller.wake(); });
+    while (!stop.stop_requested()) {
+      now_ = std::chrono::steady_clock::now();
+      listener_.tick(now_);
+      loop_.poller.read();
+      loop_.poller.wait(listener_.tick(now_));
+    }
+    listener_.say_bye();
+  }
+
+  void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
+  void on_closed(LinkId link, const LinkInfo& /*env*/, bool on_purpose) override {
+    directory_.on_closed(link, on_purpose, now_);
+  }
+
+  void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) override {
+    const std::optional<LinkId> target = directory_.on_frame(link, frame, now_);
+    if (!target) return;
+    if (!frame.payload.empty()) listener_.tap_point().record(whole.to_string_view());
+    listener_.send(*target, std::move(whole));
+  }
+
+  TimePoint now_ = std::chrono::steady_clock::now();
+  net::Loop loop_;
+  net::Listener listener_;
+  broker::Directory directory_;
+  std::jthread thread_;
+};
+
+Broker::Broker(const BrokerOptions& options) {
+  check_env_name(options.cluster);
+  check_max_message_size(options.max_message_size);
+  check_not_negative("reconnect_grace", options.reconnect_grace);
+  server_ = std::make_unique<Server>(options);
+  address_ = server_->address();
+}
+
+Broker::~Broker() = default;
+
+}  // namespace askbus

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "link.hpp"
+#include "string_map.hpp"
+
+namespace askbus::broker {
+
+/// All that a broker knows: which link has which env name, and who has talked to whom. It has no socket and no clock.
+class Directory {
+ public:
+  Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now);
+
+  void on_hello(LinkId link, const LinkInfo& env);
+  void on_closed(LinkId link, bool on_purpose, TimePoint now);
+
+  /// Returns the link to forward the frame to, if there is one.
+  std::optional<LinkId> on_frame(LinkId link, const wire::Frame& frame, TimePoint now);
+
+ private:
+  struct Env {
+    LinkInfo info;
+    std::unordered_set<LinkId> contacts;  ///< Told when this link closes.
+    std::vector<LinkId> claimants;        ///< Want this env's name, and wait to hear if it is alive.
+  };
+
+  void claim_name(LinkId link);
+  void replace(LinkId old_link, LinkId link);
+  void refuse_claimants(Env& holder);
+  std::optional<LinkId> route(LinkId from, const wire::SessionHeader& header, TimePoint now);
+  void tell_presence(LinkId link, std::string_view name, TimePoint now);
+  void forget_expected(TimePoint now);
+
+  InboundLinks& links_;
+  Duration reconnect_grace_;
+  TimePoint settled_;
+  std::unordered_map<LinkId, Env> envs_;
+  StringMap<LinkId> holders_;
+  StringMap<TimePoint> expected_;  // Names whose link broke, and until when they may come back.
+  std::deque<std::pair<TimePoint, std::string>> expiries_;
+};
+
+}  // namespace askbus::broker
