@@ -1,0 +1,72 @@
+# Endpoints, inboxes and futures. No sockets.
+askbus_library(runtime
+  src/runtime/backpressure.cpp
+  src/runtime/calls.cpp
+  src/runtime/cell.cpp
+  src/runtime/codec.cpp
+  src/runtime/dead_letters.cpp
+  src/runtime/deferred_reply.cpp
+  src/runtime/dispatcher.cpp
+  src/runtime/endpoint_timer.cpp
+  src/runtime/failure.cpp
+  src/runtime/family.cpp
+  src/runtime/flushes.cpp
+  src/runtime/hold.cpp
+  src/runtime/inbox.cpp
+  src/runtime/lifecycle.cpp
+  src/runtime/lookup.cpp
+  src/runtime/network_events.cpp
+  src/runtime/pending.cpp
+  src/runtime/pending_consumer.cpp
+  src/runtime/recipient.cpp
+  src/runtime/rpc_endpoint.cpp
+  src/runtime/rpc_endpoint_ref.cpp
+  src/runtime/runtime.cpp
+  src/runtime/selection.cpp
+  src/runtime/serial_thread.cpp
+  src/runtime/shutdown.cpp
+  src/runtime/supervisor.cpp
+  src/runtime/target.cpp
+  src/runtime/thread_pool.cpp
+  src/runtime/threaded_engine.cpp
+  src/runtime/timer_queue.cpp
+  src/runtime/turn.cpp
+  src/runtime/watches.cpp)
+askbus_public_headers(runtime)
+target_link_libraries(askbus_runtime PUBLIC askbus::common)
+
+# Outboxes, sessions and the poll loop.
+askbus_library(remote
+  src/remote/conversation.cpp
+  src/remote/dialer.cpp
+  src/remote/exchange.cpp
+  src/remote/finder.cpp
+  src/remote/intake.cpp
+  src/remote/line.cpp
+  src/remote/links.cpp
+  src/remote/outbox.cpp
+  src/remote/peer.cpp
+  src/remote/peers.cpp
+  src/remote/poll_loop.cpp
+  src/remote/remote_recipient.cpp
+  src/remote/return_path.cpp
+  src/remote/session.cpp
+  src/remote/throttle.cpp)
+target_link_libraries(askbus_remote PUBLIC askbus::runtime PRIVATE askbus::net)
+
+# What users link: RpcEnv, which joins the two.
+askbus_library(askbus src/rpc_env.cpp)
+set_target_properties(askbus_askbus PROPERTIES OUTPUT_NAME askbus)
+target_link_libraries(askbus_askbus PUBLIC askbus::runtime PRIVATE askbus::remote)
+
+foreach(layer runtime remote askbus)
+  target_include_directories(askbus_${layer} PRIVATE src)
+endforeach()
+
+# Each of these files would spend most of its time parsing the same headers.
+set_target_properties(askbus_runtime askbus_remote PROPERTIES UNITY_BUILD ${ASKBUS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 8)
+
+add_subdirectory(testkit)
+if(ASKBUS_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()

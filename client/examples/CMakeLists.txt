@@ -1,0 +1,2 @@
+add_executable(hello hello.cpp)
+target_link_libraries(hello PRIVATE askbus::askbus)

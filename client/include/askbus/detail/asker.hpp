@@ -1,0 +1,52 @@
+#pragma once
+
+#include <askbus/detail/mail.hpp>
+#include <askbus/detail/weak_list.hpp>
+#include <askbus/error.hpp>
+#include <askbus/time.hpp>
+
+#include <atomic>
+#include <mutex>
+
+namespace askbus::detail {
+
+class Pending;
+class Runtime;
+
+/// Whoever waits for an ask's answer, as its handler sees them: a Future in this process, or another env.
+/// Any thread may call it, and the first answer counts.
+class Asker {
+ public:
+  virtual ~Asker() = default;
+
+  /// A handler is about to run. Returns false if nobody waits for it any more.
+  virtual bool begin(Runtime& runtime) = 0;
+
+  virtual void reply(const Payload& value) = 0;
+  virtual void fail(const Error& cause) = 0;
+
+  [[nodiscard]] TimePoint deadline() const { return deadline_; }
+
+  /// Whether the caller has stopped waiting.
+  [[nodiscard]] bool withdrawn() const { return withdrawn_; }
+
+  /// Has `ask` cancelled when this one is. Returns false if this one already was.
+  bool add_dependent(const std::shared_ptr<Pending>& ask);
+
+ protected:
+  using Asks = std::vector<std::shared_ptr<Pending>>;
+
+  /// Under the mutex. Returns the dependents, if `cancelled`. After a timeout they need nothing, as they share the
+  /// deadline.
+  Asks withdraw(bool cancelled);
+
+  mutable std::mutex mutex_;
+  TimePoint deadline_ = never;
+
+ private:
+  std::atomic<bool> withdrawn_ = false;
+  bool cancelled_ = false;
+  std::unique_ptr<WeakList<Pending>> dependents_;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,216 @@
+#pragma once
+
+#include <askbus/detail/reader.hpp>
+#include <askbus/detail/shapes.hpp>
+
+#include <msgpack.hpp>
+
+#include <algorithm>
+#include <limits>
+
+namespace askbus {
+class RpcEndpointRef;
+}
+
+namespace askbus::detail {
+
+class Runtime;
+
+// NOLINTBEGIN(misc-no-recursion): a type may contain itself, and Level bounds the depth.
+
+/// Reads one body. Memory grows with the elements that are really there, never with a count that the body claims.
+class Decoder {
+ public:
+  /// Refs in the body are bound to `runtime`'s env; with none, a ref is an error.
+  Decoder(std::string_view body, Runtime* runtime)  // NOLINT(*-member-init): `trail_` is filled as it is used
+      : in_(body.empty() ? std::string_view("\x80") : body), runtime_(runtime) {}
+
+  /// Throws bad_message, naming the field.
+  template <class T>
+  T read_body() {
+    T value{};
+    try {
+      read(value);
+      if (!in_.at_end()) fail("bytes follow the value");
+    } catch (const std::exception& problem) {
+      fail_at_field(problem);
+    }
+    return value;
+  }
+
+ private:
+  /// One container on the way to the value that is being read. It is left only on success, so that errors can tell the
+  /// way.
+  struct Level {
+    const std::string_view* field;
+    std::size_t index;
+  };
+  __extension__ using Int128 = __int128;
+  struct Timestamp {
+    std::int64_t seconds;
+    std::int64_t nanoseconds;
+  };
+
+  void read(RpcEndpointRef& ref);
+  void read(std::string& text) { text = in_.bytes(); }
+  void read(bool& value) { value = in_.boolean(); }
+  void read(std::monostate& /*nothing*/) { in_.expect(Item::Kind::nil); }
+
+  template <class T>
+  void read(T& value) {
+    if constexpr (Borrowed<T>) {
+      check_owned<T>();
+    } else if constexpr (Record<T>) {
+      read_record(value, std::make_index_sequence<field_count<T>>());
+    } else if constexpr (std::is_floating_point_v<T>) {
+      value = static_cast<T>(read_real(std::numeric_limits<T>::max()));
+    } else if constexpr (std::is_integral_v<T>) {
+      value = static_cast<T>(read_integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+    } else if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(make<std::underlying_type_t<T>>());
+    } else if constexpr (Nullable<T>) {
+      read_nullable(value);
+    } else if constexpr (Blob<T>) {
+      const std::string_view bytes = in_.bytes();
+      const auto* first = reinterpret_cast<const typename T::value_type*>(bytes.data());
+      value.assign(first, first + bytes.size());
+    } else if constexpr (Container<T>) {
+      read_container(value);
+    } else if constexpr (FixedArray<T>) {
+      Level& level = enter_array(std::size(value));
+      for (auto& element : value) read_element(level, element);
+      leave();
+    } else if constexpr (Tuple<T>) {
+      [[maybe_unused]] Level& level = enter_array(std::tuple_size_v<T>);
+      std::apply([&](auto&... parts) { (read_element(level, parts), ...); }, value);
+      leave();
+    } else if constexpr (is_a<T, std::variant>) {
+      read_variant(value, std::make_index_sequence<std::variant_size_v<T>>());
+    } else if constexpr (is_a<T, std::chrono::duration>) {
+      value = T(make<typename T::rep>());
+    } else if constexpr (SystemTime<T>) {
+      value = T(read_time<typename T::duration>());
+    } else if constexpr (is_a<T, std::chrono::time_point>) {
+      value = T(make<typename T::duration>());
+    } else {
+      unpack_next()->convert(value);  // An error here means that the type needs ASKBUS_FIELDS or a msgpack adaptor.
+    }
+  }
+
+  template <class T>
+  T make() {
+    T value{};
+    read(value);
+    return value;
+  }
+
+  template <class T>
+  void read_element(Level& level, T& element) {
+    read(element);
+    ++level.index;
+  }
+
+  template <class T, std::size_t... Index>
+  void read_record(T& record, std::index_sequence<Index...> /*fields*/) {
+    [[maybe_unused]] const auto fields = record.askbus_fields();
+    [[maybe_unused]] std::array<bool, sizeof...(Index)> seen{};
+    std::size_t left = sizeof...(Index) == 0 && in_.skip_nil() ? 0 : in_.map();
+    Level& level = enter();
+    [[maybe_unused]] const auto read_field = [&](std::size_t index, auto& field) {
+      level.field = &field_names<T>[index];
+      read(field);
+      return seen[index] = true;
+    };
+    for (; left > 0; --left) {
+      level.field = &no_field;
+      [[maybe_unused]] const std::string_view key = in_.bytes();
+      if (!((key == field_names<T>[Index] && read_field(Index, std::get<Index>(fields))) || ...)) skip();
+    }
+    [[maybe_unused]] const auto check_seen = [&]<class Field>(std::size_t index, const Field&) {
+      if (seen[index] || is_a<Field, std::optional>) return;
+      level.field = &field_names<T>[index];
+      fail("it is missing");
+    };
+    (check_seen(Index, std::get<Index>(fields)), ...);
+    leave();
+  }
+
+  template <class T>
+  void read_nullable(T& value) {
+    using Element = std::remove_cvref_t<decltype(*value)>;
+    if (in_.skip_nil()) {
+      value.reset();
+    } else if constexpr (is_a<T, std::optional>) {
+      read(value.emplace());
+    } else {
+      value = std::make_unique<Element>(make<Element>());
+    }
+  }
+
+  template <class T>
+  void read_container(T& elements) {
+    const std::size_t count = Map<T> ? in_.map() : in_.array();
+    elements.clear();
+    if constexpr (requires { elements.reserve(count); }) elements.reserve(std::min<std::size_t>(count, 64));
+    for (Level& level = enter(); level.index < count; ++level.index) {
+      if constexpr (Map<T>) {
+        auto key = make<typename T::key_type>();
+        elements.emplace_hint(elements.end(), std::move(key), make<typename T::mapped_type>());
+      } else if constexpr (requires { elements.before_begin(); }) {
+        elements.push_front(make<typename T::value_type>());
+      } else {
+        elements.insert(elements.end(), make<typename T::value_type>());
+      }
+    }
+    if constexpr (requires { elements.before_begin(); }) elements.reverse();
+    leave();
+  }
+
+  template <class T, std::size_t... Index>
+  void read_variant(T& value, std::index_sequence<Index...> /*alternatives*/) {
+    enter_array(2).field = &no_field;
+    const std::uint64_t chosen = read_integer(0, sizeof...(Index) - 1);
+    ((chosen == Index ? read(value.template emplace<Index>()) : void()), ...);
+    leave();
+  }
+
+  template <class Time>
+  Time read_time() {
+    using Rep = typename Time::rep;
+    using Period = typename Time::period;
+    using Wide = std::conditional_t<std::is_integral_v<Rep>, Int128, long double>;
+    const Timestamp time = read_timestamp();
+    const Wide nanoseconds = Wide{time.seconds} * std::nano::den + time.nanoseconds;
+    const Wide ticks = nanoseconds * Period::den / (Wide{Period::num} * std::nano::den);
+    if (ticks < Time::min().count() || ticks > Time::max().count()) fail("the time is out of range");
+    return Time(static_cast<Rep>(ticks));
+  }
+
+  Level& enter() {
+    if (depth_ == max_nesting) too_deep();
+    return trail_[depth_++] = {.field = nullptr, .index = 0};
+  }
+  Level& enter_array(std::size_t count);
+  void leave() { --depth_; }
+  std::string_view skip() { return in_.skip(max_nesting - depth_); }
+
+  std::uint64_t read_integer(std::int64_t least, std::uint64_t most);
+  double read_real(double most);
+  Timestamp read_timestamp();
+  msgpack::object_handle unpack_next();
+
+  [[noreturn]] static void fail(const std::string& problem);
+  [[noreturn]] static void too_deep();
+  [[noreturn]] void fail_at_field(const std::exception& problem) const;
+
+  static constexpr std::string_view no_field{};
+
+  Reader in_;
+  Runtime* runtime_;
+  std::size_t depth_ = 0;
+  std::array<Level, max_nesting> trail_;
+};
+
+// NOLINTEND(misc-no-recursion)
+
+}  // namespace askbus::detail

@@ -1,0 +1,58 @@
+// How messages travel inside an env, whatever their C++ type.
+#pragma once
+
+#include <askbus/detail/chain.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace askbus::detail {
+
+class Asker;
+class Encoder;
+class Mail;
+class Recipient;
+
+/// What compiled code needs to know of a message's or a reply's type. Its address identifies the type.
+struct Type {
+  std::string_view name;
+  void (*encode)(Encoder&, const void* object) = nullptr;  ///< Null for a type that never leaves its env.
+  std::unique_ptr<Mail> (*box)(void* object) = nullptr;    ///< Moves the object.
+};
+
+/// A view of one message or reply: an object, which its taker may move from, or else an encoded body.
+struct Payload {
+  std::string_view name;
+  const Type* type = nullptr;
+  void* object = nullptr;
+  std::string_view body = {};
+};
+
+/// What goes with a message.
+struct Context {
+  std::shared_ptr<Recipient> sender = {};
+  std::shared_ptr<Asker> asker = {};  ///< Null for a message that was sent.
+  std::shared_ptr<const std::string> traceparent = {};
+};
+
+/// An entry in an inbox: one message, or a run of them that came in one frame from one sender.
+class Mail : public Linked<Mail> {
+ public:
+  virtual ~Mail() = default;
+
+  /// The message whose turn it is.
+  virtual Payload front() = 0;
+
+  /// Moves on to the next message. Called only while `count` is more than 1.
+  virtual void pop() {}
+
+  /// What this entry adds to its inbox's load. pop() lowers both.
+  std::uint32_t count = 1;
+  std::uint32_t bytes = 0;
+
+  Context context;
+};
+
+}  // namespace askbus::detail

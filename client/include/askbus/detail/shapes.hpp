@@ -1,0 +1,76 @@
+// Which C++ types have which shape on the wire.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <concepts>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+namespace askbus::detail {
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_a = false;
+template <template <class...> class Template, class... Arguments>
+inline constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+template <class T>
+concept Record = requires { T::askbus_field_names(); };
+
+template <class T>
+concept Nullable = is_a<T, std::optional> || is_a<T, std::unique_ptr> || is_a<T, std::shared_ptr>;
+
+/// It points at memory that it does not own, which would be gone by the time that it was read.
+template <class T>
+concept Borrowed = std::is_pointer_v<T> || is_a<T, std::reference_wrapper> || (std::ranges::view<T> && !Nullable<T>);
+
+template <class T>
+concept Blob = std::same_as<T, std::vector<std::uint8_t>> || std::same_as<T, std::vector<char>> ||
+               std::same_as<T, std::vector<std::byte>>;
+
+/// The last clause leaves document types, which contain themselves, to their own adaptors.
+template <class T>
+concept Container =
+    std::ranges::range<T> && requires { typename T::allocator_type; } && !std::same_as<typename T::value_type, T>;
+
+template <class T>
+concept Map = Container<T> && requires { typename T::mapped_type; };
+
+template <class T>
+concept FixedArray = std::is_bounded_array_v<T> || (std::ranges::range<T> && requires { std::tuple_size<T>::value; });
+
+template <class T>
+concept Tuple = is_a<T, std::tuple> || is_a<T, std::pair>;
+
+template <class T>
+concept SystemTime = is_a<T, std::chrono::time_point> && std::same_as<typename T::clock, std::chrono::system_clock>;
+
+template <class T>
+constexpr void check_owned() {
+  static_assert(!Borrowed<T>, "askbus: a view or raw pointer cannot be a field; use std::string or std::vector");
+}
+
+template <Record T>
+inline constexpr std::size_t field_count = std::tuple_size_v<decltype(std::declval<T&>().askbus_fields())>;
+
+template <Record T>
+inline constexpr auto field_names = [] {
+  std::array<std::string_view, field_count<T>> names;
+  std::string_view list = T::askbus_field_names();
+  for (std::string_view& name : names) {
+    while (list.front() == ',' || list.front() == ' ') list.remove_prefix(1);
+    std::size_t length = 0;
+    while (length < list.size() && list[length] != ',' && list[length] != ' ') ++length;
+    name = list.substr(0, length);
+    list.remove_prefix(length);
+  }
+  return names;
+}();
+
+}  // namespace askbus::detail

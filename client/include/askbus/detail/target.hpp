@@ -1,0 +1,58 @@
+#pragma once
+
+#include <askbus/future.hpp>
+
+namespace askbus::detail {
+
+/// A recipient, with the settings for what is posted to it.
+struct Target {
+  enum class IfFull : std::uint8_t { wait, refuse };
+
+  std::shared_ptr<Recipient> recipient = {};
+  std::optional<Duration> timeout = {};
+  std::shared_ptr<const std::string> traceparent = {};
+
+  /// Sends, or with `pending` asks. Returns false, and leaves the message alone, if it refuses for want of room.
+  bool post(const Payload& message, const std::shared_ptr<Pending>& pending, IfFull if_full) const;
+
+  void set_traceparent(std::string_view value);
+
+  template <class Argument>
+  bool post(Argument&& argument, const std::shared_ptr<Pending>& pending, IfFull if_full) const
+    requires(!std::same_as<std::remove_cvref_t<Argument>, Payload>)
+  {
+    using M = MessageOf<Argument>;
+    static_assert(std::is_class_v<M>, "askbus: a message is a struct or a string");
+    if constexpr (std::same_as<Argument, M>) {
+      return post(payload_of(argument, message_type<M>), pending, if_full);
+    } else {
+      return post(M(std::forward<Argument>(argument)), pending, if_full);
+    }
+  }
+};
+
+template <class M>
+auto make_answer() {
+  static_assert(
+      !std::same_as<ReplyOf<M>, NoReply>,
+      "askbus: this message has no Reply, so it cannot be asked. Add `using Reply = ...;` to it, or use send()");
+  return std::make_shared<Answer<ReplyOf<M>, Portable<M>>>();
+}
+
+template <class M, class... Fields>
+concept NotWhole = sizeof...(Fields) != 1 || !(std::same_as<MessageOf<Fields>, M> && ...);
+
+template <class M, class... Fields>
+M assemble(Fields&&... fields) {
+  if constexpr (Record<M>) {
+    static_assert(sizeof...(Fields) == field_count<M>, "askbus: ask<M>(...) takes exactly M's fields, in order");
+  }
+  if constexpr (sizeof...(Fields) == 0) {
+    return M{};
+  } else {
+    M message(std::forward<Fields>(fields)...);
+    return message;
+  }
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,141 @@
+// From C++ values to Payloads and back.
+#pragma once
+
+#include <askbus/detail/decoder.hpp>
+#include <askbus/detail/encoder.hpp>
+#include <askbus/detail/mail.hpp>
+#include <askbus/raw_message.hpp>
+
+namespace askbus::detail {
+
+template <class T>
+concept Named = requires { T::askbus_type_name(); };
+
+/// A message that can cross to another env. Any other struct can be sent only within one.
+template <class M>
+concept Portable = Named<M> || std::same_as<M, std::string> || std::same_as<M, RawMessage>;
+
+/// What `send` makes of its argument: text of any kind becomes a std::string.
+template <class Argument>
+using MessageOf =
+    std::conditional_t<std::is_convertible_v<Argument, std::string_view> && !Named<std::decay_t<Argument>>, std::string,
+                       std::decay_t<Argument>>;
+
+struct NoReply {};
+
+template <class M>
+struct ReplyTo : std::conditional<std::same_as<M, std::string>, std::string, NoReply> {};
+template <class M>
+  requires requires { typename M::Reply; }
+struct ReplyTo<M> : std::type_identity<typename M::Reply> {};
+
+template <class M>
+using ReplyOf = typename ReplyTo<M>::type;
+
+/// `void`, as something that can be stored.
+template <class T>
+using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+template <class T>
+constexpr std::string_view compilers_name() {
+  const std::string_view signature = __PRETTY_FUNCTION__;
+  const std::size_t start = signature.find("T = ") + 4;
+  return signature.substr(start, std::min(signature.find(';', start), signature.size() - 1) - start);
+}
+
+template <class T, bool portable>
+constexpr std::string_view name_of() {
+  if constexpr (Named<T>) {
+    static_assert(!T::askbus_type_name().empty() && T::askbus_type_name().size() <= max_name_length,
+                  "askbus: a message's type name must be from 1 to 255 bytes long");
+    return T::askbus_type_name();
+  } else if constexpr (std::same_as<T, std::string>) {
+    return "string";
+  } else {
+    return portable ? "" : compilers_name<T>();
+  }
+}
+
+template <class T, bool portable>
+constexpr Type describe() {
+  Type type{.name = name_of<T, portable>()};
+  if constexpr (portable && !std::same_as<T, RawMessage>) {
+    type.encode = [](Encoder& encoder, const void* object) { encoder.write(*static_cast<const T*>(object)); };
+  }
+  return type;
+}
+
+template <class T, bool portable>
+inline constexpr Type reply_type = describe<T, portable>();
+
+template <class M>
+std::unique_ptr<Mail> box(void* object);
+
+template <class M>
+inline constexpr Type message_type{
+    .name = name_of<M, Portable<M>>(), .encode = describe<M, Portable<M>>().encode, .box = &box<M>};
+
+template <class T>
+Payload payload_of(T& value, const Type& type) {
+  if constexpr (std::same_as<T, RawMessage>) {
+    return {.name = value.type, .body = value.bytes};
+  } else {
+    return {.name = type.name, .type = &type, .object = std::addressof(value)};
+  }
+}
+
+template <class M>
+std::unique_ptr<Mail> box(void* object) {
+  class Box final : public Mail {
+   public:
+    explicit Box(M&& message) : message_(std::move(message)) {}
+    Payload front() override { return payload_of(message_, message_type<M>); }
+
+   private:
+    M message_;
+  };
+  return std::make_unique<Box>(std::move(*static_cast<M*>(object)));
+}
+
+/// Appends the payload's object to `body`. Throws bad_message or too_large.
+void encode(const Payload& payload, Buffer& body);
+
+/// A copy of the payload, encoded if it was not. Throws bad_message.
+RawMessage to_raw(const Payload& payload);
+
+[[noreturn]] void throw_local_only(std::string_view type_name);
+
+/// The payload as a T: moved if it is one, and otherwise decoded. Throws bad_message.
+template <class T, bool portable>
+T take(const Payload& payload, const Type& type, Runtime* runtime) {
+  if constexpr (std::same_as<T, RawMessage>) {
+    return to_raw(payload);
+  } else {
+    if (payload.type == &type) return std::move(*static_cast<T*>(payload.object));
+    if constexpr (portable) {
+      if (payload.type == nullptr) return Decoder(payload.body, runtime).read_body<T>();
+      return Decoder(to_raw(payload).bytes, runtime).read_body<T>();
+    } else {
+      throw_local_only(type.name);
+    }
+  }
+}
+
+/// The env of the endpoint whose turn this thread is running, if any.
+Runtime* current_runtime();
+
+}  // namespace askbus::detail
+
+namespace askbus {
+
+template <class T>
+RawMessage RawMessage::from(T value) {
+  return detail::to_raw(detail::payload_of(value, detail::reply_type<T, true>));
+}
+
+template <class T>
+T RawMessage::as() const {
+  return detail::Decoder(bytes, detail::current_runtime()).read_body<T>();
+}
+
+}  // namespace askbus

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <askbus/detail/coroutine.hpp>
+#include <askbus/detail/pending.hpp>
+#include <askbus/result.hpp>
+
+#include <functional>
+
+namespace askbus {
+
+/// The reply to an ask, or its Error. Take it once: with get(), co_await or then(). Dropping it cancels nothing.
+template <class T>
+class Future : public detail::Awaitable {
+ public:
+  using Value = T;
+
+  Future() = default;
+  explicit Future(std::shared_ptr<detail::Outcome<T>> state) : state_(std::move(state)) {}
+  Future(Future&&) noexcept = default;
+  Future& operator=(Future&&) noexcept = default;
+
+  /// Blocks, and throws the Error. On the pool, where blocking could deadlock, it throws unless ready() has said yes.
+  T get() const {  // NOLINT(*-nodiscard): may be only a wait
+    state()->wait(forever);
+    return static_cast<T>(state_->take());
+  }
+
+  /// Like get(), but an Error is returned and not thrown.
+  [[nodiscard]] Result<T> result() const {
+    state()->wait(forever);
+    return state_->result();
+  }
+
+  [[nodiscard]] bool ready() const { return state()->poll(); }
+
+  /// Blocks for `limit` at most, and returns ready(). The ask goes on.
+  [[nodiscard]] bool wait_for(Duration limit) const { return state()->wait(limit); }
+
+  /// Calls `callback(Result<T>)`. Inside an endpoint that is in its turn, and never after its object is gone.
+  /// Elsewhere it is on the pool.
+  template <std::invocable<Result<T>> Callback>
+  void then(Callback callback) const {
+    state()->then(job_for(std::move(callback)));
+  }
+
+  /// Hands the call to `executor`, which takes a `std::function<void()>` and runs it where it likes.
+  template <std::invocable<std::function<void()>> Executor, std::invocable<Result<T>> Callback>
+  void then(Executor executor, Callback callback) const {
+    const std::shared_ptr<detail::Job> job = job_for(std::move(callback));
+    state_->then_on_pool(detail::make_job(
+        [executor = std::move(executor), job]() mutable { executor(std::function<void()>([job] { job->run(); })); }));
+  }
+
+  /// Ends the ask with `cancelled`, unless it has ended. If it is still queued it is not run; a running handler sees
+  /// cancelled(), and the asks that it has made are cancelled too.
+  void cancel() const { state()->cancel("it was cancelled"); }
+
+  auto operator co_await() const { return Awaiter(state()); }
+
+  /// For the library.
+  [[nodiscard]] const std::shared_ptr<detail::Outcome<T>>& state() const {
+    if (!state_) throw Error(ErrorCode::invalid_argument, "this Future is empty, or has been moved from");
+    return state_;
+  }
+
+ private:
+  class Awaiter : public std::suspend_always {
+   public:
+    explicit Awaiter(std::shared_ptr<detail::Outcome<T>> state) : state_(std::move(state)) {}
+
+    template <class Promise>
+    bool await_suspend(std::coroutine_handle<Promise> coroutine) {
+      call_ = detail::call_of(coroutine);
+      return detail::suspend(call_, state_, coroutine);
+    }
+
+    T await_resume() {
+      detail::throw_if_interrupted(call_);
+      return static_cast<T>(state_->take());
+    }
+
+   private:
+    std::shared_ptr<detail::Outcome<T>> state_;
+    detail::Call* call_ = nullptr;
+  };
+
+  template <class Callback>
+  std::unique_ptr<detail::Job> job_for(Callback callback) const {
+    return detail::make_job([state = state(), callback = std::move(callback)]() mutable { callback(state->result()); });
+  }
+
+  std::shared_ptr<detail::Outcome<T>> state_;
+};
+
+namespace detail {
+
+// g++ before 13 destroys the members of an aggregate temporary twice, if it is in the operand of a co_await.
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
+inline constexpr bool miscompiles_temporaries = true;
+#else
+inline constexpr bool miscompiles_temporaries = false;
+#endif
+
+/// The Future of a call that was given such a temporary. It can be awaited only by name.
+template <class T>
+class FutureOfTemporary : public Future<T> {
+ public:
+  using Future<T>::Future;
+
+  auto operator co_await() const& { return Future<T>::operator co_await(); }
+  auto operator co_await() && {
+    static_assert(
+        !std::is_same_v<T, T>,
+        "askbus: g++ before 13 miscompiles `co_await ref.ask(M{...})`. Write `co_await ref.ask<M>(fields...)`, "
+        "or name the future first: `auto reply = ref.ask(M{...}); co_await reply;`");
+    return Future<T>::operator co_await();
+  }
+};
+
+template <class Argument>
+concept UnsafeTemporary = miscompiles_temporaries && !std::is_lvalue_reference_v<Argument> &&
+                          (is_a<std::remove_cvref_t<Argument>, FutureOfTemporary> ||
+                           (std::is_aggregate_v<std::remove_cvref_t<Argument>> &&
+                            !std::is_trivially_destructible_v<std::remove_cvref_t<Argument>>));
+
+template <class T, class... Arguments>
+using FutureFor = std::conditional_t<(UnsafeTemporary<Arguments> || ...), FutureOfTemporary<T>, Future<T>>;
+
+}  // namespace detail
+}  // namespace askbus

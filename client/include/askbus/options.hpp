@@ -1,0 +1,89 @@
+#pragma once
+
+#include <askbus/limits.hpp>
+#include <askbus/logging.hpp>
+#include <askbus/supervision.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace askbus {
+
+/// So many messages or so many encoded bytes, whichever comes first. Mail from the same env counts by number only.
+struct QueueLimit {
+  std::size_t messages;
+  std::size_t bytes;
+};
+
+struct EnvOptions {
+  /// Unique among the envs of a broker. An empty one is generated.
+  std::string name = {};
+
+  /// `host:port` for other envs to dial; port 0 picks a free one. Without it the env opens no port.
+  std::string listen = {};
+
+  /// `host:port` of each broker. The env connects to them all.
+  std::vector<std::string> brokers = {};
+
+  /// Workers in the pool. 0 means the cores available, and at least 2.
+  std::size_t threads = 0;
+
+  /// `host:port` that refs to this env carry, if others cannot dial `listen`. Port 0 means the bound port.
+  std::string advertise = {};
+
+  /// Allows listening on and dialling addresses beyond loopback, where traffic can be read and forged.
+  bool insecure = false;
+
+  /// The constructor returns without waiting for a broker.
+  bool connect_in_background = false;
+
+  Duration ask_timeout = std::chrono::seconds(30);
+
+  /// How long the first contact with a broker or with another env is tried.
+  Duration connect_timeout = std::chrono::seconds(15);
+
+  /// How long a thread waits in send() or ask() for a full target that does not move.
+  Duration send_timeout = std::chrono::seconds(30);
+
+  Duration shutdown_timeout = std::chrono::seconds(10);
+
+  Duration heartbeat = std::chrono::seconds(1);
+
+  /// How long a peer whose connection has closed may take to come back.
+  Duration reconnect_grace = std::chrono::seconds(2);
+
+  /// How long a peer may be silent.
+  Duration peer_timeout = std::chrono::seconds(10);
+
+  /// Of an encoded body, in either direction.
+  std::size_t max_message_size = default_max_message_size;
+
+  /// An inbox over this makes its senders wait.
+  QueueLimit inbox_limit = {.messages = 10'000, .bytes = 16 * mib};
+
+  /// Past this, an inbox or outbox refuses with `overloaded`. Unanswered asks count.
+  QueueLimit hard_limit = {.messages = 1'000'000, .bytes = 128 * mib};
+
+  /// By default, warnings and errors go to standard error.
+  LogSink log = {};
+};
+
+struct EndpointOptions {
+  std::string name = {};
+
+  /// What follows when a handler throws. Without it a top-level endpoint resumes, and a child is treated as its
+  /// parent's supervise_children() says, or else restarts.
+  std::optional<Supervision> supervision = {};
+
+  /// It takes other mail while a coroutine handler is suspended. Handlers still run one at a time.
+  bool reentrant = false;
+
+  /// It runs on a thread of its own, so its handlers may block.
+  bool own_thread = false;
+
+  /// Other envs may stop it, with stop(), graceful_stop() or a PoisonPill.
+  bool allow_remote_stop = false;
+};
+
+}  // namespace askbus

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <askbus/error.hpp>
+
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace askbus {
+namespace detail {
+
+/// How an ask's Error is thrown at its caller. One that escapes a handler is an answer, not a crash.
+class AskFailed final : public Error {
+ public:
+  explicit AskFailed(const Error& error) : Error(error) {}
+};
+
+}  // namespace detail
+
+/// How an ask ended: with its reply or with an Error.
+template <class T>
+class Result {
+  using Value = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+ public:
+  Result(std::in_place_t /*tag*/, Value value) : outcome_(std::in_place_index<0>, std::move(value)) {}
+  explicit Result(const Error& error) : outcome_(std::in_place_index<1>, error) {}
+
+  [[nodiscard]] bool has_value() const noexcept { return outcome_.index() == 0; }
+  explicit operator bool() const noexcept { return has_value(); }
+
+  /// Throws the Error, if there is one.
+  Value& value() & { return check(), std::get<0>(outcome_); }
+  const Value& value() const& { return check(), std::get<0>(outcome_); }  // NOLINT(*-nodiscard): may be only a check
+  Value value() && { return std::move(value()); }
+
+  [[nodiscard]] const Error& error() const {
+    if (has_value()) throw Error(ErrorCode::invalid_argument, "error() of a Result that has a value");
+    return std::get<1>(outcome_);
+  }
+
+ private:
+  void check() const {
+    if (!has_value()) throw detail::AskFailed(error());
+  }
+
+  std::variant<Value, Error> outcome_;
+};
+
+}  // namespace askbus

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <askbus/detail/endpoint_class.hpp>
+#include <askbus/options.hpp>
+#include <askbus/selection.hpp>
+#include <askbus/timer.hpp>
+
+namespace askbus {
+
+class RpcEnv;
+
+/// The message types that an endpoint takes: `using Handles = Messages<A, B>;`.
+template <class... Types>
+struct Messages {};
+
+/// The base of every endpoint. For each type in `Handles`, the class has one of these public handlers, or one of
+/// each name:
+///
+///     void     receive(M);                   Task<>         receive(M);
+///     M::Reply receive_and_reply(M);         Task<M::Reply> receive_and_reply(M);
+///     void     receive_and_reply(M, Responder<M::Reply>);
+///
+/// Handlers, hooks and callbacks run one at a time, in the endpoint's turn. Call the methods below only from there,
+/// or from the constructor.
+class RpcEndpoint {
+ public:
+  using Handles = Messages<>;
+
+  virtual ~RpcEndpoint() = default;
+  RpcEndpoint(const RpcEndpoint&) = delete;
+  RpcEndpoint& operator=(const RpcEndpoint&) = delete;
+
+  // Hooks. To use one, declare it public, with the same parameters and no `override`. All but on_stop, on_error and
+  // pre_restart may return Task<>.
+  // NOLINTBEGIN(readability-convert-member-functions-to-static)
+
+  /// Runs to its end before any mail. If it throws, the endpoint stops.
+  void on_start() {}
+
+  /// Runs once, after the children have ended.
+  void on_stop() {}
+
+  /// A handler or callback has thrown, or a child has escalated or has failed to start.
+  void on_error(const std::exception& /*cause*/) {}
+
+  /// On the old object. This one stops the children and calls on_stop().
+  void pre_restart(const std::exception& cause, std::string_view message_type);
+
+  /// On the new object. This one calls on_start().
+  void post_restart(const std::exception& cause);
+
+  void on_terminated(const Terminated& /*watched*/) {}
+
+  /// A session with another env has opened, or has ended.
+  void on_connected(const EnvId& /*peer*/) {}
+  void on_disconnected(const EnvId& /*peer*/) {}
+
+  /// A link has broken or cannot be made. The env keeps trying.
+  void on_network_error(const Error& /*error*/) {}
+
+  // NOLINTEND(readability-convert-member-functions-to-static)
+
+  [[nodiscard]] RpcEndpointRef self() const;
+  [[nodiscard]] RpcEndpointRef parent() const;
+  [[nodiscard]] std::vector<RpcEndpointRef> children() const;
+  [[nodiscard]] RpcEnv& env() const;
+
+  /// The endpoint that sent the current message. Empty if none did.
+  [[nodiscard]] RpcEndpointRef sender() const;
+
+  /// When the caller of the current ask gives up, or `never`.
+  [[nodiscard]] TimePoint deadline() const;
+
+  /// Whether the caller of the current ask has stopped waiting.
+  [[nodiscard]] bool cancelled() const;
+
+  /// The current message's trace header, or nothing.
+  [[nodiscard]] std::string_view traceparent() const;
+
+  /// The env's clock, which a test kit can step.
+  [[nodiscard]] TimePoint now() const;
+
+  /// Makes a child, as RpcEnv::setup_endpoint makes a top-level endpoint.
+  template <class T, class... Arguments>
+  RpcEndpointRef spawn(EndpointOptions options, Arguments&&... arguments) {
+    return add_child(std::move(options), detail::make_factory<T>(std::forward<Arguments>(arguments)...));
+  }
+
+  template <class T, class... Arguments>
+  RpcEndpointRef spawn(const std::convertible_to<std::string_view> auto& name, Arguments&&... arguments) {
+    return spawn<T>(EndpointOptions{.name = std::string(std::string_view(name))},
+                    std::forward<Arguments>(arguments)...);
+  }
+
+  /// For the children that are spawned from now on with no supervision of their own.
+  void supervise_children(Supervision supervision);
+
+  /// Returns at once. The target finishes its current message, and the rest become dead letters.
+  void stop(const RpcEndpointRef& ref) const;
+
+  /// on_terminated() runs once when `ref` is gone, also if it already is, and never after unwatch().
+  void watch(const RpcEndpointRef& ref);
+  void unwatch(const RpcEndpointRef& ref);
+
+  /// A relative path starts from this endpoint.
+  [[nodiscard]] Selection select(std::string_view uri_or_path) const;
+
+  /// `co_await delay(1s)`.
+  [[nodiscard]] Future<void> delay(Duration time) const;
+
+  /// After `time`, this endpoint gets `what`: a message, or a function to call. Timers end with the object.
+  template <class What>
+  Timer schedule_once(Duration time, What what) {
+    return add_timer(time, {}, detail::make_job([this, what = std::move(what)]() mutable { fire(what); }));
+  }
+
+  /// The same, again and again. Ticks that are missed while the endpoint is busy do not pile up.
+  template <class What>
+  Timer schedule_repeating(Duration interval, What what) {
+    return add_timer(interval, interval, detail::make_job([this, what = std::move(what)]() mutable {
+                       if constexpr (std::invocable<What&>) {
+                         fire(what);
+                       } else {
+                         What copy = what;
+                         fire(copy);
+                       }
+                     }));
+  }
+
+ protected:
+  /// Throws invalid_argument unless an env is building the endpoint.
+  RpcEndpoint();
+
+ private:
+  template <class What>
+  void fire(What& what) {
+    if constexpr (std::invocable<What&>) {
+      static_assert(std::is_void_v<std::invoke_result_t<What&>>,
+                    "askbus: a timer's function must return void. To run a coroutine, schedule a message");
+      what();
+    } else {
+      using M = detail::MessageOf<What>;
+      M message(std::move(what));
+      handle_now(detail::payload_of(message, detail::message_type<M>));
+    }
+  }
+
+  RpcEndpointRef add_child(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
+  Timer add_timer(Duration first, std::optional<Duration> interval, std::unique_ptr<detail::Job> job);
+  void handle_now(const detail::Payload& message);
+
+  detail::Cell& cell_;
+};
+
+}  // namespace askbus
+
+#include <askbus/detail/factory.hpp>

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <askbus/rpc_endpoint.hpp>
+
+namespace askbus {
+namespace detail {
+struct EnvParts;
+}
+
+/// A home for endpoints, with a pool of workers to run them and links to other envs. Any thread may call it.
+class RpcEnv {
+ public:
+  /// With brokers, returns once it is registered, and retries for `connect_timeout`. Throws an Error with the cause.
+  explicit RpcEnv(EnvOptions options = {});
+
+  /// For test kits and simulations, which bring their own clock, executor and network.
+  RpcEnv(EnvOptions options, const detail::EnvParts& parts);
+
+  /// Shuts down and waits for that. It must not run on one of this env's own threads.
+  ~RpcEnv();
+
+  RpcEnv(const RpcEnv&) = delete;
+  RpcEnv& operator=(const RpcEnv&) = delete;
+
+  [[nodiscard]] const std::string& name() const { return id().name; }
+  [[nodiscard]] const EnvId& id() const;
+
+  /// The bound `host:port`, or nothing if the env does not listen.
+  [[nodiscard]] const std::string& address() const;
+
+  /// Makes an endpoint at `/user/NAME`. The ref works at once; the constructor and on_start() run later, in the
+  /// endpoint's first turn. The arguments are stored by value and copied into each object. If one cannot be copied
+  /// it is moved, and the endpoint stops where it would have restarted. Throws name_taken or invalid_argument.
+  template <class T, class... Arguments>
+  RpcEndpointRef setup_endpoint(EndpointOptions options, Arguments&&... arguments) {
+    return add_endpoint(std::move(options), detail::make_factory<T>(std::forward<Arguments>(arguments)...));
+  }
+
+  template <class T, class... Arguments>
+  RpcEndpointRef setup_endpoint(const std::convertible_to<std::string_view> auto& name, Arguments&&... arguments) {
+    return setup_endpoint<T>(EndpointOptions{.name = std::string(std::string_view(name))},
+                             std::forward<Arguments>(arguments)...);
+  }
+
+  /// Looks an endpoint up, and fails with `not_found` if it is not there now.
+  RpcEndpointRef setup_endpoint_ref(std::string_view uri);
+  Future<RpcEndpointRef> async_setup_endpoint_ref(std::string_view uri);
+
+  /// The same for the top-level endpoint `name` of whichever env listens at `address` (`host:port`).
+  RpcEndpointRef setup_endpoint_ref(std::string_view address, std::string_view name);
+  Future<RpcEndpointRef> async_setup_endpoint_ref(std::string_view address, std::string_view name);
+
+  /// Waits for the endpoint and its env to appear, and fails with `timeout`.
+  RpcEndpointRef wait_for_endpoint(std::string_view uri, Duration timeout);
+  Future<RpcEndpointRef> async_wait_for_endpoint(std::string_view uri, Duration timeout);
+
+  /// A relative path starts from `/user`. Throws invalid_argument for a malformed one.
+  [[nodiscard]] Selection select(std::string_view uri_or_path) const;
+
+  /// Returns at once. The endpoint finishes its current message, and the rest become dead letters.
+  void stop(const RpcEndpointRef& ref) const;
+
+  /// Lets the mail before it be handled, and completes when the endpoint has ended. On `timeout` it forces nothing.
+  Future<void> graceful_stop(const RpcEndpointRef& ref, Duration timeout) const;
+
+  /// Completes once all that was sent so far is in an inbox or has been given up. The value is the number of this
+  /// env's dead letters since the last flush that had completed by the time of this call.
+  Future<std::size_t> flush();
+
+  /// Adds a callback. Callbacks run on the pool, one letter at a time. With none, dead letters are logged.
+  void on_dead_letter(std::function<void(const DeadLetter&)> callback);
+
+  [[nodiscard]] Stats stats() const;
+
+  /// Starts to shut down, and never blocks: queued mail is handled, endpoints stop, what was sent is delivered, peers
+  /// are told, and the asks that remain fail with `shutting_down`.
+  void shutdown();
+
+  /// Waits for a shutdown to be asked for and to end, which takes `shutdown_timeout` at most. Returns how many
+  /// messages went undelivered in the env's life.
+  std::size_t await_termination();
+
+ private:
+  class Wiring;
+
+  RpcEndpointRef add_endpoint(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
+
+  std::unique_ptr<Wiring> wiring_;
+};
+
+}  // namespace askbus

@@ -1,0 +1,270 @@
+#include "remote/conversation.hpp"
+
+#include "runtime/runtime.hpp"
+
+namespace askbus::remote {
+namespace {
+
+/// The most that Outbox can pack for a peer with this limit. A frame that is larger holds one oversized message.
+std::size_t largest_batch(std::size_t max_message_size) {
+  return wire::max_frame_size(max_message_size) - wire::full_frame;
+}
+
+/// A peer's word for its own address is dialled and shown, so it must at least be one.
+std::string checked_address(std::string_view address) {
+  try {
+    return address.empty() ? std::string() : HostPort::parse(address).to_string();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+void sign(wire::SessionHeader& header, const EnvId& self, std::string_view to, std::uint64_t to_incarnation) {
+  header.from = self.name;
+  header.from_incarnation = self.incarnation;
+  header.address = self.address;
+  header.to = to;
+  header.to_incarnation = to_incarnation;
+}
+
+Conversation::Conversation(std::shared_ptr<Peer> peer, Links& links, std::uint64_t token, TimePoint now)
+    : peer_(std::move(peer)),
+      runtime_(peer_->runtime()),
+      links_(links),
+      session_(*this, runtime_.options(), token, now),
+      now_(now) {}
+
+bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std::string_view envelopes, TimePoint now) {
+  now_ = now;
+  const Session::Heard heard = session_.receive(route, header, envelopes.size(), now);
+  if (session_.is_open() && !intake_) opened(header);
+  if (heard != Session::Heard::envelopes || !intake_) return heard != Session::Heard::new_session;
+  try {
+    intake_->take(envelopes, now);
+  } catch (const Error& why) {
+    runtime_.log().warning("env ", quote(peer_->name()), " sent a malformed envelope: ", why.what());
+    session_.abort({ErrorCode::bad_message, concat("its env sent a malformed envelope: ", why.what()), true});
+  }
+  send_what_was_said();
+  return true;
+}
+
+void Conversation::pump(TimePoint now) {
+  now_ = now;
+  if (has_ended()) return;
+  if (!session_.has_opened() && peer_->has_frames()) {
+    session_.open(now);
+    look_for_peer();
+  }
+  if (intake_) intake_->throttle().review(false);
+  send_what_was_said();
+  while (session_.has_room()) {
+    std::optional<Batch> batch = peer_->take_frame();
+    if (!batch) break;
+    reported_in_flight_ += batch->bytes.size();
+    send(std::move(*batch));
+  }
+  if (std::exchange(reported_in_flight_, session_.unacknowledged_bytes()) != session_.unacknowledged_bytes()) {
+    peer_->set_in_flight(session_.unacknowledged_count(), session_.unacknowledged_bytes());
+  }
+  review_flushes();
+  session_.acknowledge(now);
+  if (too_large_) session_.abort(*too_large_);
+}
+
+TimePoint Conversation::tick(TimePoint now) {
+  now_ = now;
+  const bool throttles = intake_ && !intake_->throttle().idle();
+  if (throttles && session_.route() && now >= next_report_ && session_.unacknowledged_bytes() < 2 * wire::window) {
+    next_report_ = now + Session::ack_delay;
+    intake_->throttle().review(true);
+  }
+  session_.tick(now);
+  pump(now);
+  look_for_peer();
+  // Answers and notices pass the hard limit, but a peer that never acknowledges them must not fill this process.
+  if (peer_->backlog() / 2 > std::max(runtime_.options().hard_limit.bytes, EnvOptions().hard_limit.bytes)) {
+    session_.abort({ErrorCode::overloaded, "its env does not take what is sent to it (hard_limit)", true});
+  }
+  const TimePoint next = session_.tick(now);
+  return throttles ? std::min(next, now + Session::ack_delay) : next;
+}
+
+void Conversation::link_came_up(LinkId link, bool direct, TimePoint now) {
+  denied_by_.erase(link);
+  if (direct || !session_.route()) session_.route_gained(link, now);
+}
+
+void Conversation::link_went_down(LinkId link, bool direct, TimePoint now) {
+  if (direct) {
+    session_.peer_closed(link, now);
+    forget_aliases();
+  } else {
+    session_.route_lost(link, now);
+  }
+}
+
+void Conversation::take_presence(LinkId broker, const wire::Presence& presence, TimePoint now) {
+  using Status = wire::Presence::Status;
+  now_ = now;
+  const bool about_peer = presence.incarnation == peer_->incarnation();
+  if (presence.status == Status::here && about_peer) return void(denied_by_.erase(broker));
+  if (presence.status == Status::closed && !about_peer) return;
+  bounced_ = true;
+  if (presence.status == Status::absent || presence.status == Status::here) denied_by_.insert(broker);
+  // Another incarnation in its place shows as well as a notice does that its link has closed.
+  if (presence.status == Status::closed || (presence.status == Status::here && !session_.route())) {
+    session_.peer_closed(broker, now);
+    forget_aliases();
+  } else {
+    session_.route_lost(broker, now);
+  }
+  look_for_peer();
+}
+
+void Conversation::adopt(std::shared_ptr<Alias> alias, TimePoint now) {
+  aliases_.push_back(std::move(alias));
+  session_.open(now);
+}
+
+void Conversation::keep_until_delivered(std::shared_ptr<void> token) {
+  flushes_.push_back({.token = std::move(token), .frames = peer_->frames_taken_and_started().second});
+}
+
+void Conversation::settle() {
+  const Error ending = *session_.ending();
+  const std::string trouble = peer_->trouble();
+  const std::string text =
+      trouble.empty() || ending.code() != ErrorCode::unreachable ? ending.what() : concat(ending.what(), "; ", trouble);
+  forget_aliases();
+  Peer::Remains remains = peer_->end_session();
+  for (const Batch& batch : session_.take_unacknowledged())
+    give_up(batch, remains.asks, ending.reworded(text, ending.may_have_run()));
+  for (const Batch& batch : remains.unsent) give_up(batch, remains.asks, ending.reworded(text, false));
+  for (const auto& [id, ask] : remains.asks) ask->fail(ending.reworded(text, true));
+  if (!intake_) return;
+  runtime_.log().info("the session with env ", quote(peer_->name()), " has ended: ", text);
+  runtime_.network_events().disconnected(intake_->env());
+}
+
+std::vector<LinkId> Conversation::routes() const {
+  return links_.routes(runtime_.id().incarnation, peer_->name(), peer_->incarnation());
+}
+
+void Conversation::transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) {
+  const Links::Link* const link = links_.find(route);
+  if (link == nullptr || !link->up) return;
+  if (envelopes.size() > largest_batch(link->far_end.max_message_size)) {
+    // It was numbered for a route with a higher limit. It can neither go nor be left out.
+    too_large_ =
+        Error(ErrorCode::too_large, "a message is over the limit of the only route left (max_message_size)", true);
+    return;
+  }
+  sign(header, runtime_.id(), peer_->name(), peer_->incarnation());
+  links_.network().send(route, header, envelopes);
+}
+
+void Conversation::opened(const wire::SessionHeader& header) {
+  const EnvId env{
+      .name = peer_->name(), .incarnation = peer_->incarnation(), .address = checked_address(header.address)};
+  peer_->learn_address(env.address);
+  intake_.emplace(peer_, env, [this](const wire::Envelope& envelope) { say(envelope); });
+  runtime_.log().info("a session with env ", quote(env.name), " has opened");
+  runtime_.network_events().connected(env);
+}
+
+void Conversation::say(const wire::Envelope& envelope) {
+  said_.add(envelope);
+  if (said_.bytes.size() >= wire::full_frame) send_what_was_said();
+}
+
+void Conversation::send_what_was_said() {
+  if (said_.count > 0 && session_.is_open()) session_.send(std::exchange(said_, {}), now_);
+}
+
+void Conversation::send(Batch batch) {
+  const Links::Link& link = *links_.find(*session_.route());  // NOLINT(*-unchecked-optional-access): it has room
+  const std::size_t limit = std::min(session_.peer_max_message_size(), link.far_end.max_message_size);
+  if (batch.bytes.size() <= largest_batch(limit)) return session_.send(std::move(batch), now_);
+  const std::string whose =
+      limit == session_.peer_max_message_size() ? concat("env ", quote(peer_->name())) : "the broker";
+  refuse_oversized(batch, {ErrorCode::too_large, concat("the body is over the limit of ", format_size(limit), " of ",
+                                                        whose, " (max_message_size)")});
+}
+
+void Conversation::refuse_oversized(const Batch& batch, const Error& why) {
+  for (wire::EnvelopeReader envelope(batch.bytes.view()); envelope.next();) {
+    if (envelope->kind == wire::Kind::reply) {
+      const wire::Buffer failure =
+          wire::encode_failure(why.reworded(concat("its reply could not be sent: ", why.what()), true));
+      say({.kind = wire::Kind::error, .id = envelope->id, .body = failure.view()});
+    } else {
+      const auto ask = envelope->kind == wire::Kind::ask ? peer_->take_ask(envelope->id) : nullptr;
+      give_up_on(runtime_, peer_->id(), *envelope, ask.get(), why);
+    }
+  }
+  send_what_was_said();
+}
+
+void Conversation::review_flushes() {
+  if (flushes_.empty() && !leaving_) return;
+  const auto [taken, started] = peer_->frames_taken_and_started();
+  if (leaving_ && taken == started && session_.confirmed() == session_.last_sent()) session_.leave(now_);
+  bool urge = false;
+  for (auto flush = flushes_.rbegin(); flush != flushes_.rend() && !flush->sequence; ++flush) {
+    if (flush->frames > taken) continue;
+    flush->sequence = session_.last_sent();
+    urge = session_.confirmed() < session_.last_sent();
+  }
+  if (urge) session_.urge(now_);
+  while (!flushes_.empty() && flushes_.front().sequence && *flushes_.front().sequence <= session_.confirmed())
+    flushes_.pop_front();
+}
+
+// While the session has no route: dials the peer if that may help, and gives up on one that nobody has heard of.
+void Conversation::look_for_peer() {
+  if (has_ended() || !session_.searching()) {
+    if (std::exchange(troubled_, false) && !has_ended()) peer_->set_trouble({});
+    bounced_ = false;
+    return;
+  }
+  const std::vector<LinkId> known = routes();
+  const std::string address = peer_->id().address;
+  const bool worth_dialling =
+      known.empty() || bounced_ || now_ - session_.searching_since() >= runtime_.options().heartbeat;
+  const bool has_direct_link = !known.empty() && !links_.find(known.front())->to_broker;
+  const Links::Link* const dialled =
+      !address.empty() && worth_dialling && !has_direct_link ? &links_.dial(address, now_) : nullptr;
+  const bool dial_failed = dialled != nullptr && dialled->failure && dialled->failed_at >= session_.searching_since();
+  peer_->set_trouble(dial_failed ? dialled->failure->what() : links_.broker_trouble());
+  troubled_ = true;
+
+  const bool brokers_deny = std::ranges::all_of(known, [this](LinkId link) { return denied_by_.contains(link); });
+  if (session_.has_opened() || !brokers_deny || !links_.broker_trouble().empty()) return;
+  if (address.empty()) {
+    session_.abort(
+        {ErrorCode::unreachable,
+         "there is no route to its env: it has no link to this one, no address, and is on none of this one's brokers"});
+  } else if (dialled != nullptr && dialled->up) {
+    session_.abort({ErrorCode::unreachable, concat("another env, or another run of it, now listens at ", address)});
+  } else if (dial_failed) {
+    dialled->failure->code() == ErrorCode::unreachable ? session_.start_grace(now_) : session_.abort(*dialled->failure);
+  }
+}
+
+void Conversation::forget_aliases() {
+  for (const auto& alias : std::exchange(aliases_, {})) alias->line->forget(*alias, *peer_);
+}
+
+void Conversation::give_up(const Batch& batch, Outbox::Asks& asks, const Error& why) const {
+  const EnvId env = peer_->id();
+  for (wire::EnvelopeReader envelope(batch.bytes.view()); envelope.next();) {
+    const bool asked = envelope->kind == wire::Kind::ask || envelope->kind == wire::Kind::watch;
+    const auto ask = asked ? asks.extract(envelope->id) : Outbox::Asks::node_type();
+    give_up_on(runtime_, env, *envelope, ask ? ask.mapped().get() : nullptr, why);
+  }
+}
+
+}  // namespace askbus::remote

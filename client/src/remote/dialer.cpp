@@ -1,0 +1,169 @@
+#include "remote/dialer.hpp"
+
+namespace askbus::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration shortest_pause = 5ms;
+constexpr Duration pause_after_refusal = 1s;
+
+}  // namespace
+
+Dialer::Dialer(net::Loop& loop, Setup setup, Handler& handler)
+    : loop_(loop), setup_(std::move(setup)), handler_(handler), id_(loop.link_ids.next()) {}
+
+Dialer::~Dialer() {
+  if (!up_ || broken_) return;
+  say(wire::Bye{});
+  constexpr int linger_ms = 200;
+  zmq_setsockopt((*socket_)->handle(), ZMQ_LINGER, &linger_ms, sizeof linger_ms);
+}
+
+void Dialer::send(zmq::message_t frame) {
+  if (up_ && socket_->send(frame) == net::Socket::Sent::full) socket_->revisit();
+}
+
+TimePoint Dialer::tick(TimePoint now) {
+  if (std::exchange(heard_since_tick_, false)) heard_ = now;
+  if (socket_ && now - heard_ >= setup_.timeout) {
+    break_off(ErrorCode::unreachable,
+              concat(up_ ? "it was silent for " : "it did not answer within ", format_duration(setup_.timeout)));
+  }
+  if (broken_) start_over(*std::exchange(broken_, std::nullopt), now);
+  if (!socket_ && now >= next_attempt_) attempt(now);
+  if (!socket_) return next_attempt_;
+  if (now >= next_ping_) {
+    next_ping_ = now + setup_.heartbeat;
+    say(wire::Ping{});
+  }
+  return next_ping_;
+}
+
+bool Dialer::resolving() const { return addresses_.valid() && addresses_.wait_for(0s) == std::future_status::timeout; }
+
+void Dialer::attempt(TimePoint now) {
+  try {
+    if (!addresses_.valid()) {
+      const auto policy = net::is_literal(setup_.address) ? std::launch::deferred : std::launch::async;
+      addresses_ = std::async(policy, net::resolve, setup_.address, setup_.insecure, "dial");
+    }
+    if (resolving()) return void(next_attempt_ = now + 1ms);
+    const std::vector<net::IpAddress> addresses = addresses_.get();
+    connect(addresses[attempts_++ % addresses.size()], now);
+  } catch (const Error& why) {
+    start_over({.why = why}, now);
+  } catch (const std::exception& why) {
+    start_over({.why = {ErrorCode::unreachable, concat("cannot dial ", setup_.address.to_string(), ": ", why.what())}},
+               now);
+  }
+}
+
+void Dialer::connect(const net::IpAddress& address, TimePoint now) {
+  socket_ = std::make_unique<net::Socket>(
+      loop_, net::Socket::Setup{.type = zmq::socket_type::dealer,
+                                .max_message_size = setup_.self.max_message_size,
+                                .ipv6 = address.ipv6,
+                                .read = [this] { return read(); },
+                                .events = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED,
+                                .on_event = [this](int event, int) { on_event(event); }});
+  // Turning redialling off outright would destroy frames that have arrived and are not yet read.
+  (*socket_)->set(zmq::sockopt::reconnect_ivl, static_cast<int>(std::chrono::milliseconds(1h).count()));
+  (*socket_)->set(zmq::sockopt::sndhwm, 100'000);  // The sessions' windows bound the bytes.
+  (*socket_)->connect(address.for_zmq());
+  heard_ = now;
+  next_ping_ = now + setup_.heartbeat;
+  const LinkInfo& self = setup_.self;
+  say(wire::Hello{.role = self.role,
+                  .name = self.name,
+                  .incarnation = self.incarnation,
+                  .max_message_size = self.max_message_size,
+                  .timeout_ms = wire::to_milliseconds(setup_.timeout)});
+}
+
+bool Dialer::read() {
+  constexpr int frames_a_turn = 256;
+  zmq::message_t bytes;
+  for (int count = 0; count < frames_a_turn; ++count) {
+    if (!socket_->receive(bytes)) return false;
+    if (socket_->drop_rest(bytes)) continue;
+    heard_since_tick_ = true;
+    wire::Frame frame;
+    try {
+      frame = wire::decode_frame(bytes.to_string_view());
+    } catch (const Error& why) {
+      break_off(ErrorCode::unreachable, concat("it sent a malformed frame: ", why.what()));
+      continue;
+    }
+    take(frame);
+  }
+  return true;
+}
+
+void Dialer::take(const wire::Frame& frame) {
+  if (const auto* welcome = frame.as<wire::Welcome>()) {
+    take_welcome(*welcome);
+  } else if (const auto* rejection = frame.as<wire::Reject>()) {
+    break_off(parse_error_code(rejection->code).value_or(ErrorCode::denied), printable(rejection->text.substr(0, kib)));
+  } else if (frame.as<wire::Bye>() != nullptr) {
+    break_off(ErrorCode::unreachable, "it is shutting down", true);
+  } else if (frame.as<wire::Hello>() != nullptr) {
+    break_off(ErrorCode::unreachable, "nothing listens there");  // TCP has connected the socket to itself.
+  } else if (frame.as<wire::Ping>() != nullptr) {
+    say(wire::Pong{});
+  } else if (up_ && frame.as<wire::Pong>() == nullptr) {
+    handler_.on_frame(id_, frame);
+  }
+}
+
+void Dialer::take_welcome(const wire::Welcome& welcome) {
+  if (up_ || broken_) return;
+  if (welcome.version != wire::protocol_version) {
+    return break_off(ErrorCode::invalid_argument,
+                     concat("it speaks protocol version ", welcome.version, ", not ", wire::protocol_version));
+  }
+  if (setup_.far_role && welcome.role != setup_.far_role) {
+    return break_off(ErrorCode::invalid_argument,
+                     welcome.role == wire::Role::broker
+                         ? "it is a broker. List it in `brokers`, and write askbus://ENV/..."
+                         : "it is an env. Write askbus.tcp://ENV@HOST:PORT/...");
+  }
+  up_ = true;
+  attempts_ = 0;
+  pause_ = {};
+  handler_.on_up(id_, LinkInfo::from(welcome));
+}
+
+void Dialer::on_event(int event) {
+  while (read()) {  // What came before the break comes first, and may be the reason.
+  }
+  if (event == ZMQ_EVENT_CONNECT_RETRIED)
+    return break_off(ErrorCode::unreachable, "the connection was refused, or there is no way there");
+  break_off(ErrorCode::unreachable,
+            up_ ? "the connection closed" : "it closed the connection without a welcome; is it askbus?");
+}
+
+void Dialer::say(const wire::Header& header) {
+  zmq::message_t frame(wire::encode_frame(header).view());
+  if (socket_->send(frame) == net::Socket::Sent::full) socket_->revisit();
+}
+
+// The socket cannot be closed from inside its own callback, so that waits for tick().
+void Dialer::break_off(ErrorCode code, std::string_view why, bool on_purpose) {
+  if (broken_) return;
+  const std::string_view what = setup_.far_role == wire::Role::broker ? "the broker at " : "";
+  broken_ = {.why = {code, concat(up_ ? "lost " : "cannot connect to ", what, setup_.address.to_string(), ": ", why)},
+             .on_purpose = on_purpose};
+  handler_.on_tick_due();
+}
+
+void Dialer::start_over(const Break& cause, TimePoint now) {
+  socket_ = nullptr;
+  up_ = heard_since_tick_ = false;
+  pause_ = std::clamp(2 * pause_, shortest_pause, std::max(shortest_pause, setup_.longest_pause));
+  next_attempt_ =
+      now + (cause.why.code() == ErrorCode::unreachable ? pause_ : std::min(pause_after_refusal, setup_.heartbeat));
+  handler_.on_down(id_, cause.why, cause.on_purpose);
+}
+
+}  // namespace askbus::remote

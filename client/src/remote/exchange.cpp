@@ -1,0 +1,226 @@
+#include "remote/exchange.hpp"
+
+#include "runtime/runtime.hpp"
+
+namespace askbus::remote {
+
+Exchange::Exchange(const std::shared_ptr<detail::Runtime>& runtime, Network& network, std::function<void()> wake)
+    : runtime_(runtime),
+      doorbell_(std::make_shared<Doorbell>(std::move(wake))),
+      peers_(std::make_shared<Peers>(runtime, doorbell_)),
+      links_(network, runtime->options()),
+      finder_(links_, runtime->options(), [this](const auto& alias, std::string_view name, std::uint64_t incarnation) {
+        const std::shared_ptr<Peer> peer = peers_->peer(name, incarnation);
+        alias->line->found(*alias, peer);
+        conversation_with(peer).adopt(alias, now_);
+      }) {}
+
+Exchange::~Exchange() { close_now(); }
+
+void Exchange::when_registered(std::shared_ptr<Pending> done, TimePoint now) {
+  registered_ = std::move(done);
+  registration_began_ = now;
+}
+
+template <class Function>
+void Exchange::for_each_reached_by(const Links::Link& link, const Function& function) {
+  if (link.to_broker) {
+    for (auto& [key, conversation] : conversations_) function(conversation);
+  } else if (const auto found = conversations_.find({link.far_end.name, link.far_end.incarnation});
+             found != conversations_.end()) {
+    function(found->second);
+  }
+  finder_.ask_again();
+  next_tick_ = now_;
+}
+
+void Exchange::on_up(LinkId link, const LinkInfo& far_end, TimePoint now) {
+  now_ = now;
+  links_.came_up(link, far_end);
+  const Links::Link& up = *links_.find(link);
+  if (up.to_broker) runtime_->log().info("connected to the broker at ", up.address);
+  for_each_reached_by(up, [&](Conversation& each) { each.link_came_up(link, !up.to_broker, now); });
+}
+
+void Exchange::on_down(LinkId link, const Error& why, bool on_purpose, TimePoint now) {
+  now_ = next_tick_ = now;
+  const Links::Link was = links_.went_down(link, why, on_purpose, now);
+  if (was.up) for_each_reached_by(was, [&](Conversation& each) { each.link_went_down(link, !was.to_broker, now); });
+
+  // Once for each outage, and again only if the cause changes. An env that leaves in good order is no error.
+  const bool news = !was.failure || was.failure->code() != why.code();
+  if (!news || registered_ || runtime_->shutting_down() || (on_purpose && !was.to_broker)) return;
+  was.to_broker ? runtime_->log().warning(why.what(), "; trying again") : runtime_->log().info(why.what());
+  runtime_->network_events().error(why);
+}
+
+void Exchange::on_frame(LinkId link, const wire::Frame& frame, TimePoint now) {
+  now_ = now;
+  const Links::Link* const from = links_.find(link);
+  if (closed_ || from == nullptr || !from->up) return;
+  if (const auto* header = frame.as<wire::SessionHeader>()) {
+    if (from->to_broker || from->far_end.wrote(*header)) take_session_frame(link, *header, frame.payload);
+  } else if (const auto* presence = frame.as<wire::Presence>(); presence != nullptr && from->to_broker) {
+    auto each = conversations_.lower_bound({presence->name, 0});
+    for (; each != conversations_.end() && each->first.first == presence->name; ++each) {
+      each->second.take_presence(link, *presence, now);
+      touch(each->second);
+    }
+    finder_.take_presence(link, *presence, now);
+  }
+}
+
+TimePoint Exchange::work(TimePoint now) {
+  if (closed_) return never;
+  now_ = now;
+  if (now >= next_tick_) tick();
+  take_requests();
+  advance_flushes();
+  pump_touched();
+  if (closing_) advance_close();
+  return next_tick_;
+}
+
+Conversation& Exchange::conversation_with(const std::shared_ptr<Peer>& peer) {
+  const Key key{peer->name(), peer->incarnation()};
+  auto found = conversations_.find(key);
+  if (found == conversations_.end()) found = conversations_.try_emplace(key, peer, links_, ++last_token_, now_).first;
+  touch(found->second);
+  return found->second;
+}
+
+void Exchange::take_session_frame(LinkId link, const wire::SessionHeader& header, std::string_view envelopes) {
+  const EnvId& self = runtime_->id();
+  if (header.to_incarnation != self.incarnation || header.token == 0) return;
+  if (const auto found = conversations_.find({header.from, header.from_incarnation}); found != conversations_.end()) {
+    touch(found->second);
+    if (found->second.receive(link, header, envelopes, now_)) return;
+    found->second.settle();
+    conversations_.erase(found);
+  }
+  if (header.has(wire::SessionHeader::reset)) return;
+  if (header.peer_token == 0) {
+    conversation_with(peers_->peer(header.from, header.from_incarnation)).receive(link, header, {}, now_);
+  } else {
+    wire::SessionHeader reset = Session::reset_for(header);
+    sign(reset, self, header.from, header.from_incarnation);
+    links_.network().send(link, reset, {});
+  }
+}
+
+void Exchange::take_requests() {
+  if (!doorbell_->take(requests_)) return;
+  for (const auto& peer : requests_.peers) {
+    // It may only have wanted a pause reviewed, in a session that has since ended.
+    if (conversations_.contains({peer->name(), peer->incarnation()}) || peer->has_frames()) conversation_with(peer);
+  }
+  for (auto& alias : requests_.aliases) finder_.seek(std::move(alias), now_);
+  for (auto& done : requests_.flushes) start_flush(std::move(done));
+  if (!requests_.aliases.empty()) next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
+  if (!requests_.closes.empty()) closing_ = std::move(requests_.closes.front());
+  requests_.peers.clear();
+  requests_.aliases.clear();
+  requests_.flushes.clear();
+  requests_.closes.clear();
+}
+
+void Exchange::start_flush(std::shared_ptr<Pending> done) {
+  const auto searches = std::make_shared<int>();
+  finder_.keep_until_found(searches);
+  flushes_.emplace_back(searches, std::move(done));
+}
+
+void Exchange::advance_flushes() {
+  if (flushes_.empty() || !flushes_.front().first.expired()) return;
+  take_requests();  // What was in line has only now got to its peers.
+  for (; !flushes_.empty() && flushes_.front().first.expired(); flushes_.pop_front()) {
+    const std::shared_ptr<void> token(nullptr, [done = flushes_.front().second](void*) { done->reply({}); });
+    for (auto& [key, conversation] : conversations_) {
+      conversation.keep_until_delivered(token);
+      touch(conversation);
+    }
+  }
+}
+
+void Exchange::touch(const Conversation& conversation) {
+  if (touched_.empty() || touched_.back() != conversation.peer()) touched_.push_back(conversation.peer());
+}
+
+void Exchange::pump_touched() {
+  if (touched_.empty()) return;
+  for (const std::shared_ptr<Peer>& peer : touched_) {
+    const auto found = conversations_.find({peer->name(), peer->incarnation()});
+    if (found == conversations_.end()) continue;
+    found->second.pump(now_);
+    if (!found->second.has_ended()) continue;
+    found->second.settle();
+    conversations_.erase(found);
+  }
+  touched_.clear();
+  next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
+}
+
+void Exchange::tick() {
+  TimePoint next = std::min(now_ + runtime_->options().heartbeat, finder_.review(now_));
+  for (auto& [key, conversation] : conversations_) {
+    next = std::min(next, conversation.tick(now_));
+    if (conversation.has_ended()) touch(conversation);
+  }
+  links_.hang_up_unwanted(now_);
+  if (registered_) check_registration();
+  // Many sessions have many different times, and one pass serves them all.
+  const Duration shortest = std::min(Session::ack_delay, runtime_->options().heartbeat / 4);
+  next_tick_ = registered_ ? now_ + shortest : std::max(next, now_ + shortest);
+}
+
+void Exchange::check_registration() {
+  const EnvOptions& options = runtime_->options();
+  bool all_have_answered = true;
+  for (const LinkId id : links_.brokers()) {
+    const Links::Link& link = *links_.find(id);
+    if (link.failure && link.failure->code() != ErrorCode::unreachable)
+      return std::exchange(registered_, nullptr)->fail(*link.failure);
+    all_have_answered = all_have_answered && (link.up || link.failure);
+  }
+  const Duration waited = now_ - registration_began_;
+  const std::string trouble = links_.broker_trouble();
+  if (trouble.empty() && (all_have_answered || waited >= std::min(options.heartbeat, options.connect_timeout))) {
+    std::exchange(registered_, nullptr)->reply({});
+  } else if (waited >= options.connect_timeout) {
+    std::exchange(registered_, nullptr)
+        ->fail({ErrorCode::unreachable,
+                concat(trouble, " (tried for ", format_duration(options.connect_timeout), ", connect_timeout)")});
+  }
+}
+
+void Exchange::advance_close() {
+  const TimePoint deadline = closing_->deadline;  // NOLINT(*-unchecked-optional-access): work() has checked
+  if (finder_.idle()) {
+    take_requests();
+    for (auto& [key, conversation] : conversations_) {
+      conversation.leave();
+      touch(conversation);
+    }
+    pump_touched();
+  }
+  if (now_ >= deadline || (finder_.idle() && conversations_.empty())) close_now();
+  next_tick_ = std::min(next_tick_, deadline);
+}
+
+void Exchange::close_now() {
+  if (std::exchange(closed_, true)) return;
+  const Error why = runtime_->shutdown_error();
+  doorbell_->close();
+  take_requests();
+  finder_.give_up(why);
+  for (auto& [key, conversation] : conversations_) {
+    conversation.abort(why.reworded(why.what(), true));
+    conversation.settle();
+  }
+  touched_.clear();
+  conversations_.clear();
+  for (const auto& [searches, done] : std::exchange(flushes_, {})) done->reply({});
+  if (closing_) closing_->done->reply({});
+}
+
+}  // namespace askbus::remote

@@ -1,0 +1,124 @@
+#include "remote/finder.hpp"
+
+#include "text.hpp"
+
+namespace askbus::remote {
+namespace {
+
+constexpr Duration between_questions = std::chrono::milliseconds(50);
+
+bool fail(Alias& alias, const Error& why) {
+  alias.line->not_found(alias, why);
+  return true;
+}
+
+}  // namespace
+
+void Finder::seek(std::shared_ptr<Alias> alias, TimePoint now) {
+  if (searches_.empty()) next_question_ = now + between_questions;
+  Search& search = searches_.emplace_back(Search{.alias = std::move(alias), .began = now});
+  ask_brokers(search);
+  if (advance(search, now)) searches_.pop_back();
+}
+
+void Finder::take_presence(LinkId broker, const wire::Presence& presence, TimePoint now) {
+  using Status = wire::Presence::Status;
+  const auto search = std::ranges::find_if(searches_, [&](const Search& each) {
+    return each.alias->env.address.empty() && each.alias->env.name == presence.name;
+  });
+  if (search == searches_.end() || presence.status == Status::closed) return;
+  if (presence.status == Status::here) {
+    found_(search->alias, presence.name, presence.incarnation);
+    return void(searches_.erase(search));
+  }
+  search->answered.insert(broker);
+  if (presence.status == Status::absent) search->denied.insert(broker);
+  if (advance(*search, now)) searches_.erase(search);
+}
+
+TimePoint Finder::review(TimePoint now) {
+  searches_.remove_if([&](Search& search) { return advance(search, now); });
+  if (searches_.empty()) return never;
+  if (now >= next_question_) {
+    next_question_ = now + between_questions;
+    for (const Search& search : searches_) ask_brokers(search);
+  }
+  return next_question_;
+}
+
+void Finder::keep_until_found(const std::shared_ptr<void>& token) {
+  for (Search& search : searches_) search.tokens.push_back(token);
+}
+
+void Finder::give_up(const Error& why) {
+  for (const Search& search : std::exchange(searches_, {})) fail(*search.alias, why);
+}
+
+bool Finder::advance(Search& search, TimePoint now) {
+  return search.alias->env.address.empty() ? advance_by_name(search, now) : advance_by_address(search, now);
+}
+
+bool Finder::advance_by_address(Search& search, TimePoint now) {
+  const EnvId& wanted = search.alias->env;
+  const Links::Link& link = links_.dial(wanted.address, now);
+  if (link.up) {
+    if (!wanted.name.empty() && wanted.name != link.far_end.name) {
+      return fail(*search.alias,
+                  {ErrorCode::not_found, concat("the env at ", wanted.address, " is named ", quote(link.far_end.name),
+                                                ", not ", quote(wanted.name))});
+    }
+    found_(search.alias, link.far_end.name, link.far_end.incarnation);
+    return true;
+  }
+  if (!link.failure) {
+    return now - search.began >= options_.heartbeat &&
+           !keep_trying(search, concat(wanted.address, " has not answered"), now);
+  }
+  // Waiting does not mend a refusal.
+  if (link.failure->code() != ErrorCode::unreachable && link.failed_at >= search.began)
+    return fail(*search.alias, *link.failure);
+  return !keep_trying(search, link.failure->what(), now);
+}
+
+bool Finder::advance_by_name(Search& search, TimePoint now) {
+  const std::string& name = search.alias->env.name;
+  const std::vector<LinkId> brokers = links_.brokers_up();
+  const auto all_in = [&](const std::set<LinkId>& set) {
+    return std::ranges::all_of(brokers, [&](LinkId broker) { return set.contains(broker); });
+  };
+  const Duration waited = now - search.began;
+  if (!all_in(search.answered) && waited < options_.heartbeat) return false;
+
+  if (const auto neighbour = links_.only_neighbour_named(name)) return found_(search.alias, name, *neighbour), true;
+  if (links_.brokers().empty()) {
+    return fail(*search.alias,
+                {ErrorCode::unreachable, concat("this env has no brokers, through which to find env ", quote(name),
+                                                ". Set `brokers`, or write askbus.tcp://ENV@HOST:PORT/...")});
+  }
+  // A broker that does not answer at all is taken to be frozen.
+  const bool the_rest_are_frozen = search.denied == search.answered && waited >= 2 * options_.heartbeat;
+  const std::string absence = concat("no env named ", quote(name), " is on the broker");
+  if (!brokers.empty() && !search.denied.empty() && (all_in(search.denied) || the_rest_are_frozen)) {
+    return fail(*search.alias, {ErrorCode::not_found, absence});
+  }
+  if (brokers.empty()) return !keep_trying(search, links_.broker_trouble(), now);
+  return !keep_trying(search, search.answered.empty() ? "the broker has not answered" : absence, now);
+}
+
+bool Finder::keep_trying(const Search& search, const std::string& trouble, TimePoint now) const {
+  if (now - search.began < options_.connect_timeout) {
+    search.alias->line->not_found_yet(*search.alias, trouble);
+    return true;
+  }
+  return !fail(*search.alias,
+               {ErrorCode::unreachable,
+                concat(trouble, " (tried for ", format_duration(options_.connect_timeout), ", connect_timeout)")});
+}
+
+void Finder::ask_brokers(const Search& search) {
+  if (!search.alias->env.address.empty()) return;
+  for (const LinkId broker : links_.brokers_up())
+    links_.network().send(broker, wire::Locate{search.alias->env.name}, {});
+}
+
+}  // namespace askbus::remote

@@ -1,0 +1,170 @@
+#include "remote/intake.hpp"
+
+#include "remote/remote_recipient.hpp"
+#include "runtime/cell.hpp"
+#include "runtime/runtime.hpp"
+
+namespace askbus::remote {
+namespace {
+
+using wire::Kind;
+
+/// No frame that keeps to the protocol holds more, so no notice can stand for more.
+constexpr std::uint64_t longest_run = wire::full_frame;
+
+}  // namespace
+
+Intake::Intake(const std::shared_ptr<Peer>& peer, EnvId env, const Throttle::Say& say)
+    : peer_(peer),
+      runtime_(peer->runtime()),
+      env_(std::move(env)),
+      say_(say),
+      return_path_(std::make_shared<ReturnPath>(peer)),
+      throttle_(peer, say) {}
+
+void Intake::take(std::string_view envelopes, TimePoint now) {
+  const std::size_t limit = runtime_.options().max_message_size;
+  Run run;
+  wire::EnvelopeReader reader(envelopes);
+  for (const char* start = envelopes.data(); reader.next(); start = reader.rest().data()) {
+    const wire::Envelope& envelope = *reader;
+    const bool continues = run.count > 0 && run.count < longest_run && envelope.kind == Kind::send &&
+                           run.first.kind == Kind::send && envelope.same_route &&
+                           envelope.traceparent == run.first.traceparent &&
+                           std::max(envelope.body.size(), run.first.body.size()) <= limit;
+    if (continues) {
+      run.bytes = {run.bytes.data(), reader.rest().data()};
+      ++run.count;
+      continue;
+    }
+    if (run.count > 0) deliver(run, now);
+    run.count = 0;
+    if (envelope.kind == Kind::send || envelope.kind == Kind::ask) {
+      run = {.first = envelope, .bytes = {start, reader.rest().data()}, .count = 1};
+    } else {
+      take_other(envelope, now);
+    }
+  }
+  if (run.count > 0) deliver(run, now);
+  targets_.clear();
+}
+
+void Intake::deliver(const Run& run, TimePoint now) {
+  const wire::Route& route = run.first.route;
+  auto asker = run.first.kind == Kind::ask ? return_path_->open_ask(run.first, now) : nullptr;
+  if (const std::optional<Error> why = refusal_of(run)) return refuse(run, *make_mail(run, std::move(asker)), *why);
+  for (const auto& target : targets_) {
+    std::unique_ptr<detail::Mail> mail = make_mail(run, asker);
+    const detail::Inbox::Posted posted = target->post(mail, true);  // Only senders refuse what is in the window.
+    if (!posted.taken) refuse(run, *mail, target->inbox().refusal());
+    if (posted.crowded) throttle_.crowded(route.target, target, run.bytes.size());
+  }
+}
+
+std::optional<Error> Intake::refusal_of(const Run& run) {
+  const wire::Route& route = run.first.route;
+  if (runtime_.shutting_down()) return runtime_.shutdown_error();
+  if (auto why = too_large(run.first)) return why;
+  const std::size_t matches = targets_of(route).size();
+  if (matches == 0) return route.target_uid == 0 ? detail::no_match() : detail::has_stopped();
+  if (matches > 1 && run.first.kind == Kind::ask) return detail::several_matches(matches);
+  if (throttle_.ignores_pause(route.target))
+    return Error(ErrorCode::overloaded, "its inbox is full, and the sender was told to wait");
+  return std::nullopt;
+}
+
+void Intake::refuse(const Run& run, detail::Mail& mail, const Error& why) {
+  if (mail.context.asker) return mail.context.asker->fail(why);
+  const wire::Buffer failure = wire::encode_failure(why);
+  detail::for_each_run(
+      mail, [](const detail::Payload&) {},
+      [&](std::string_view type, std::size_t count) {
+        say_(dead_letter_notice(run.first.route.target, type, count, failure));
+      });
+}
+
+std::unique_ptr<detail::Mail> Intake::make_mail(const Run& run, std::shared_ptr<detail::Asker> asker) {
+  const wire::Route& route = run.first.route;
+  std::unique_ptr<detail::Mail> mail = return_path_->make_mail(run.bytes, run.count);
+  mail->context.asker = std::move(asker);
+  if (!run.first.traceparent.empty())
+    mail->context.traceparent = std::make_shared<const std::string>(run.first.traceparent);
+  if (route.sender_uid == 0) return mail;
+  if (!sender_ || sender_->uid() != route.sender_uid) {
+    sender_ = std::make_shared<RemoteRecipient>(runtime_.shared_from_this(), Destination{.peer = peer_}, env_,
+                                                std::string(route.sender), route.sender_uid);
+  }
+  mail->context.sender = sender_;
+  return mail;
+}
+
+const Intake::Cells& Intake::targets_of(const wire::Route& route) {
+  if (route.target_uid == 0) return targets_ = runtime_.dispatcher().match(route.target);
+  if (targets_.size() == 1 && targets_.front()->uid() == route.target_uid) return targets_;
+  targets_.clear();
+  auto cell = runtime_.dispatcher().find(route.target);
+  if (cell && cell->uid() == route.target_uid) targets_.push_back(std::move(cell));
+  return targets_;
+}
+
+void Intake::take_other(const wire::Envelope& envelope, TimePoint now) {
+  switch (envelope.kind) {
+    case Kind::reply:
+    case Kind::error: return take_answer(envelope);
+    case Kind::cancel: return return_path_->withdraw(envelope.id, envelope.type != to_string(ErrorCode::timeout));
+    case Kind::dead_letter: return take_dead_letter(envelope);
+    case Kind::watch:
+    case Kind::stop: return take_signal(envelope, now);
+    case Kind::pause: return peer_->pause(envelope.route.target, wire::decode_load(envelope.body));
+    case Kind::resume: return peer_->resume(envelope.route.target);
+    default: return;  // From a later version.
+  }
+}
+
+void Intake::take_answer(const wire::Envelope& envelope) {
+  std::optional<Error> failure =
+      envelope.kind == Kind::error ? wire::decode_failure(envelope.body) : too_large(envelope);
+  const std::shared_ptr<Pending> ask = peer_->take_ask(envelope.id);
+  if (!ask) return envelope.kind == Kind::reply ? runtime_.count_late_reply() : void();
+  if (!failure) return ask->reply({.name = envelope.type, .body = envelope.body});
+  if (envelope.kind == Kind::reply)
+    failure = failure->reworded(concat("its reply was refused: ", failure->what()), true);
+  if (!failure->may_have_run() && !ask->type().empty()) {
+    runtime_.dead_letters().publish(ask->target().uri(), {.name = ask->type()}, *failure);
+  }
+  ask->fail(*failure);
+}
+
+void Intake::take_dead_letter(const wire::Envelope& envelope) {
+  const Error why = wire::decode_failure(envelope.body);
+  const std::string target = Uri{env_.name, env_.address, std::string(envelope.route.target)}.to_string();
+  for (auto left = std::min(envelope.id, longest_run); left > 0; --left) {
+    runtime_.dead_letters().publish(target, {.name = envelope.type}, why);
+  }
+}
+
+void Intake::take_signal(const wire::Envelope& envelope, TimePoint now) {
+  using detail::Signal;
+  const bool watches = envelope.kind == Kind::watch;
+  Signal signal = watches ? Signal::watch : Signal::stop;
+  if (watches && envelope.type == detail::poison_pill_type) signal = Signal::graceful_stop;
+  const std::shared_ptr<detail::Asker> watcher = watches ? return_path_->open_ask(envelope, now) : nullptr;
+
+  const Cells& targets = targets_of(envelope.route);
+  if (targets.empty() || envelope.route.target_uid == 0)
+    return watcher ? detail::fulfil(*watcher, std::string()) : void();
+  const std::optional<Error> denial = signal == Signal::watch ? std::nullopt : targets.front()->denies_stop(true);
+  if (!denial) return targets.front()->obey(signal, watcher);
+  if (watcher) return watcher->fail(*denial);
+  say_(dead_letter_notice(envelope.route.target, detail::stop_type, 1, wire::encode_failure(*denial)));
+}
+
+std::optional<Error> Intake::too_large(const wire::Envelope& envelope) const {
+  const std::size_t limit = runtime_.options().max_message_size;
+  if (envelope.body.size() <= limit) return std::nullopt;
+  return Error(ErrorCode::too_large,
+               concat("a body of ", format_size(envelope.body.size()), " is over the limit of ", format_size(limit),
+                      " of env ", quote(runtime_.id().name), " (max_message_size)"));
+}
+
+}  // namespace askbus::remote

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "remote/return_path.hpp"
+#include "remote/throttle.hpp"
+
+namespace askbus::remote {
+
+/// Takes the envelopes of one session to where they belong: inboxes, pending asks, pauses. It decodes no body of a
+/// user's and runs no user code. It belongs to the poll loop.
+class Intake {
+ public:
+  /// `say` sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
+  Intake(const std::shared_ptr<Peer>& peer, EnvId env, const Throttle::Say& say);
+  ~Intake() { return_path_->withdraw_all(); }
+  Intake(const Intake&) = delete;
+  Intake& operator=(const Intake&) = delete;
+
+  /// Throws bad_message if the envelopes are malformed.
+  void take(std::string_view envelopes, TimePoint now);
+
+  Throttle& throttle() { return throttle_; }
+  [[nodiscard]] const EnvId& env() const { return env_; }
+
+ private:
+  /// Messages with the same route and trace header, next to each other in a frame. An ask is a run of one.
+  struct Run {
+    wire::Envelope first;
+    std::string_view bytes;
+    std::uint32_t count = 0;
+  };
+
+  using Cells = std::vector<std::shared_ptr<detail::Cell>>;
+
+  void deliver(const Run& run, TimePoint now);
+  std::optional<Error> refusal_of(const Run& run);
+  void refuse(const Run& run, detail::Mail& mail, const Error& why);
+  std::unique_ptr<detail::Mail> make_mail(const Run& run, std::shared_ptr<detail::Asker> asker);
+  const Cells& targets_of(const wire::Route& route);
+
+  void take_other(const wire::Envelope& envelope, TimePoint now);
+  void take_answer(const wire::Envelope& envelope);
+  void take_dead_letter(const wire::Envelope& envelope);
+  void take_signal(const wire::Envelope& envelope, TimePoint now);
+  [[nodiscard]] std::optional<Error> too_large(const wire::Envelope& envelope) const;
+
+  std::shared_ptr<Peer> peer_;
+  detail::Runtime& runtime_;
+  EnvId env_;
+  Throttle::Say say_;
+  std::shared_ptr<ReturnPath> return_path_;
+  Throttle throttle_;
+  Cells targets_;
+  std::shared_ptr<detail::Recipient> sender_;
+};
+
+}  // namespace askbus::remote

@@ -1,0 +1,117 @@
+#include "remote/links.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "text.hpp"
+
+namespace askbus::remote {
+namespace {
+
+/// Spreads every bit of its input over its output (splitmix64's last step).
+std::uint64_t mix(std::uint64_t value) {
+  value = (value ^ (value >> 30U)) * 0xbf58476d1ce4e5b9U;
+  value = (value ^ (value >> 27U)) * 0x94d049bb133111ebU;
+  return value ^ (value >> 31U);
+}
+
+}  // namespace
+
+Links::Links(Network& network, const EnvOptions& options) : network_(network), options_(options) {
+  for (const std::string& address : options.brokers) {
+    if (std::ranges::any_of(links_, [&](const auto& link) { return link.second.address == address; })) continue;
+    brokers_.push_back(network.dial(address, wire::Role::broker));
+    links_[brokers_.back()] = {.address = address, .to_broker = true};
+  }
+}
+
+const Links::Link* Links::find(LinkId id) const {
+  const auto found = links_.find(id);
+  return found == links_.end() ? nullptr : &found->second;
+}
+
+const Links::Link& Links::dial(const std::string& address, TimePoint now) {
+  const auto [entry, added] = dialled_.try_emplace(address);
+  if (added) {
+    entry->second = network_.dial(address, wire::Role::env);
+    links_[entry->second] = {.address = address};
+  }
+  Link& link = links_.at(entry->second);
+  link.wanted_until = std::max(link.wanted_until, now + 2 * options_.heartbeat);
+  return link;
+}
+
+void Links::came_up(LinkId id, const LinkInfo& far_end) {
+  Link& link = links_[id];
+  link.up = true;
+  link.far_end = far_end;
+  link.failure.reset();
+  if (!link.to_broker) neighbours_.emplace(far_end.name, id);
+}
+
+Links::Link Links::went_down(LinkId id, const Error& why, bool on_purpose, TimePoint now) {
+  Link& link = links_.at(id);
+  Link before = link;
+  if (link.up && !link.to_broker) {
+    const auto [first, last] = neighbours_.equal_range(link.far_end.name);
+    neighbours_.erase(std::find_if(first, last, [id](const auto& each) { return each.second == id; }));
+    // An env that does not listen can be reached only over this link, so it outlasts the session.
+    if (!on_purpose) link.wanted_until = after(after(now, options_.peer_timeout), options_.connect_timeout);
+  }
+  link.up = false;
+  link.failure = why;
+  link.failed_at = now;
+  if (link.address.empty()) links_.erase(id);
+  return before;
+}
+
+void Links::hang_up_unwanted(TimePoint now) {
+  std::erase_if(dialled_, [&](const auto& entry) {
+    const Link& link = links_.at(entry.second);
+    if (link.up || now < link.wanted_until) return false;
+    network_.hang_up(entry.second);
+    links_.erase(entry.second);
+    return true;
+  });
+}
+
+std::vector<LinkId> Links::routes(std::uint64_t self, std::string_view name, std::uint64_t incarnation) const {
+  std::vector<LinkId> found;
+  for (auto [each, last] = neighbours_.equal_range(name); each != last; ++each) {
+    if (links_.at(each->second).far_end.incarnation == incarnation) found.push_back(each->second);
+  }
+  std::vector<LinkId> brokers = brokers_up();
+  std::ranges::sort(brokers, {},
+                    [&](LinkId id) { return mix(self ^ incarnation ^ links_.at(id).far_end.incarnation); });
+  found.insert(found.end(), brokers.begin(), brokers.end());
+  return found;
+}
+
+std::vector<LinkId> Links::brokers_up() const {
+  std::vector<LinkId> up;
+  std::ranges::copy_if(brokers_, std::back_inserter(up), [this](LinkId id) { return links_.at(id).up; });
+  return up;
+}
+
+std::optional<std::uint64_t> Links::only_neighbour_named(std::string_view name) const {
+  std::optional<std::uint64_t> found;
+  for (auto [each, last] = neighbours_.equal_range(name); each != last; ++each) {
+    const std::uint64_t incarnation = links_.at(each->second).far_end.incarnation;
+    if (found && found != incarnation) return std::nullopt;
+    found = incarnation;
+  }
+  return found;
+}
+
+std::string Links::broker_trouble() const {
+  std::string trouble;
+  for (const LinkId id : brokers_) {
+    const Link& link = links_.at(id);
+    if (link.up) return {};
+    if (!trouble.empty()) trouble += "; ";
+    trouble += link.failure ? link.failure->what() : concat("the broker at ", link.address, " has not answered");
+  }
+  return trouble;
+}
+
+}  // namespace askbus::remote

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "remote/batch.hpp"
+#include "runtime/recipient.hpp"
+
+namespace askbus::remote {
+
+using detail::Pending;
+
+/// What waits to go to one peer, packed into frames, and the asks that the peer has yet to answer. It has no thread
+/// and no lock of its own: its Peer guards it.
+class Outbox {
+ public:
+  using Asks = std::unordered_map<std::uint64_t, std::shared_ptr<Pending>>;
+
+  /// Joins the open frame, or starts one.
+  void append(wire::Envelope envelope);
+
+  /// The oldest frame, open or not: an idle outbox sends at once, and a busy one has had time to fill it.
+  std::optional<Batch> take();
+
+  /// How many frames have been started. Once as many have been taken, all that is here now has gone.
+  [[nodiscard]] std::uint64_t frames_started() const { return frames_started_; }
+  [[nodiscard]] std::uint64_t frames_taken() const { return frames_started_ - queue_.size(); }
+  [[nodiscard]] bool empty() const { return queue_.empty(); }
+
+  /// What has been taken and is not yet acknowledged.
+  void set_in_flight(std::size_t count, std::size_t bytes);
+
+  [[nodiscard]] std::size_t bytes() const { return queued_bytes_ + in_flight_bytes_; }
+  [[nodiscard]] std::size_t count() const { return queued_count_ + in_flight_count_ + asks.size(); }
+
+  Asks asks;
+
+ private:
+  [[nodiscard]] bool is_last_route(const wire::Route& route) const;
+
+  std::deque<Batch> queue_;
+  std::uint64_t frames_started_ = 0;
+  std::size_t queued_count_ = 0;
+  std::size_t queued_bytes_ = 0;
+  std::size_t in_flight_count_ = 0;
+  std::size_t in_flight_bytes_ = 0;
+
+  // The route of the last envelope in the open frame. The path matters only if the uid is 0.
+  std::uint64_t last_target_ = 0;
+  std::uint64_t last_sender_ = 0;
+  std::string last_path_;
+};
+
+}  // namespace askbus::remote

@@ -1,0 +1,234 @@
+#include "remote/peer.hpp"
+
+#include <limits>
+
+#include "runtime/runtime.hpp"
+
+namespace askbus::remote {
+namespace {
+
+void release(const std::vector<std::shared_ptr<Pending>>& waiters) {
+  for (const auto& waiter : waiters) waiter->reply({});
+}
+
+double fraction(std::uint64_t percent) { return static_cast<double>(percent) / 100; }
+
+}  // namespace
+
+Peer::Peer(std::shared_ptr<detail::Runtime> runtime, std::shared_ptr<Doorbell> doorbell, std::shared_ptr<Line> line,
+           std::string name, std::uint64_t incarnation)
+    : runtime_(std::move(runtime)),
+      doorbell_(std::move(doorbell)),
+      line_(std::move(line)),
+      name_(std::move(name)),
+      incarnation_(incarnation) {}
+
+EnvId Peer::id() const {
+  const std::scoped_lock lock(mutex_);
+  return {.name = name_, .incarnation = incarnation_, .address = address_};
+}
+
+void Peer::learn_address(std::string_view address) {
+  const std::scoped_lock lock(mutex_);
+  if (!address.empty()) address_ = address;
+}
+
+// Makes sure that the poll loop will look, has `append` do its work, and releases the lock.
+template <class Append>
+bool Peer::enqueue(std::unique_lock<std::mutex>& lock, const Append& append) {
+  const bool ring = !loop_knows_;
+  if (ring && !doorbell_->add(&Doorbell::Requests::peers, shared_from_this())) return false;
+  append();
+  loop_knows_ = !outbox_.empty();
+  if (outbox_.bytes() >= wire::window) window_full_ = true;
+  lock.unlock();
+  if (ring) doorbell_->ring();
+  return true;
+}
+
+Posted Peer::post(wire::Envelope envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit) {
+  Posted posted;
+  std::unique_lock lock(mutex_);
+  const auto paused = pauses_.empty() ? pauses_.end() : pauses_.find(envelope.route.target);
+  Pause* const pause = paused == pauses_.end() ? nullptr : &paused->second;
+  if (!past_hard_limit && at_hard_limit(pause)) {
+    const QueueLimit& hard = runtime_->options().hard_limit;
+    return {.refusal = Error(ErrorCode::overloaded,
+                             concat("the messages and unanswered asks on their way to it are at the limit of ",
+                                    hard.messages, " or ", format_size(hard.bytes), " (hard_limit)"))};
+  }
+  const bool taken = enqueue(lock, [&] {
+    if (pending) {
+      envelope.id = doorbell_->next_id();
+      if (!pending->depart(shared_from_this(), envelope.id)) return void(posted.refusal = *pending->cause());
+      outbox_.asks.emplace(envelope.id, pending);
+    }
+    outbox_.append(envelope);
+    posted.crowded = pause != nullptr || outbox_.bytes() >= wire::window;
+    if (pause == nullptr) return;
+    ++pause->count;
+    pause->bytes += envelope.body.size();
+  });
+  if (!taken) posted.refusal = runtime_->shutdown_error();
+  return posted;
+}
+
+bool Peer::answer(std::uint64_t session, const wire::Envelope& envelope, bool past_hard_limit) {
+  std::unique_lock lock(mutex_);
+  if (session != session_) return true;
+  if (!past_hard_limit && at_hard_limit(nullptr)) return false;
+  enqueue(lock, [&] { outbox_.append(envelope); });
+  return true;
+}
+
+void Peer::give_up(std::uint64_t id, ErrorCode why) {
+  Outbox::Asks::node_type ask;  // Outlives the lock.
+  std::unique_lock lock(mutex_);
+  ask = outbox_.asks.extract(id);
+  if (ask) enqueue(lock, [&] { outbox_.append({.kind = wire::Kind::cancel, .id = id, .type = to_string(why)}); });
+}
+
+void Peer::call_attention() {
+  if (doorbell_->add(&Doorbell::Requests::peers, shared_from_this())) doorbell_->ring();
+}
+
+bool Peer::has_room(std::string_view path) const {
+  if (window_full_) return false;
+  if (!any_paused_) return true;
+  const std::scoped_lock lock(mutex_);
+  return find_pause(path) == nullptr;
+}
+
+detail::Pressure Peer::pressure(std::string_view path) const {
+  const std::scoped_lock lock(mutex_);
+  const QueueLimit& hard = runtime_->options().hard_limit;
+  detail::Pressure pressure{.hard_load = at_hard_limit(find_pause(path)) ? 1.0 : 0.0, .progress = progress_};
+  if (const Pause* pause = find_pause(path)) {
+    pressure = {.load = fraction(pause->load.percent),
+                .hard_load = std::max({pressure.hard_load, fraction(pause->load.hard_percent),
+                                       detail::fraction_of(hard, pause->count, pause->bytes)}),
+                .progress = pause->load.progress,
+                .awaiting = pause->load.awaiting != 0};
+  }
+  // A window opens whatever endpoints do, so waiting for one is never part of a cycle, and earns no overdraft.
+  if (window_full_) {
+    pressure.load = std::numeric_limits<double>::infinity();
+    pressure.awaiting = false;
+  }
+  return pressure;
+}
+
+void Peer::tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto pause = pauses_.find(path); pause != pauses_.end()) return pause->second.waiters.add(waiter);
+    if (window_full_) return window_waiters_.add(waiter);
+  }
+  waiter->reply({});
+}
+
+std::string Peer::trouble() const {
+  const std::scoped_lock lock(mutex_);
+  return trouble_;
+}
+
+std::uint64_t Peer::session() const {
+  const std::scoped_lock lock(mutex_);
+  return session_;
+}
+
+std::pair<std::uint64_t, std::uint64_t> Peer::frames_taken_and_started() const {
+  const std::scoped_lock lock(mutex_);
+  return {outbox_.frames_taken(), outbox_.frames_started()};
+}
+
+bool Peer::has_frames() const {
+  const std::scoped_lock lock(mutex_);
+  return !outbox_.empty();
+}
+
+std::size_t Peer::backlog() const {
+  const std::scoped_lock lock(mutex_);
+  return outbox_.bytes();
+}
+
+std::optional<Batch> Peer::take_frame() {
+  const std::scoped_lock lock(mutex_);
+  std::optional<Batch> batch = outbox_.take();
+  loop_knows_ = !outbox_.empty();
+  return batch;
+}
+
+std::shared_ptr<Pending> Peer::take_ask(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  auto ask = outbox_.asks.extract(id);
+  return ask ? std::move(ask.mapped()) : nullptr;
+}
+
+void Peer::set_in_flight(std::size_t count, std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  const std::size_t before = outbox_.bytes();
+  outbox_.set_in_flight(count, bytes);
+  if (outbox_.bytes() < before) ++progress_;
+  window_full_ = outbox_.bytes() >= wire::window;
+  if (window_waiters_.empty() || outbox_.bytes() > wire::window / 2) return;
+  const auto waiters = window_waiters_.take();
+  lock.unlock();
+  release(waiters);
+}
+
+void Peer::set_trouble(std::string trouble) {
+  const std::scoped_lock lock(mutex_);
+  trouble_ = std::move(trouble);
+}
+
+void Peer::pause(std::string_view path, const wire::Load& load) {
+  const std::scoped_lock lock(mutex_);
+  pauses_[std::string(path)].load = load;
+  any_paused_ = true;
+}
+
+void Peer::resume(std::string_view path) {
+  std::unique_lock lock(mutex_);
+  const auto pause = pauses_.find(path);
+  if (pause == pauses_.end()) return;
+  const auto waiters = pause->second.waiters.take();
+  pauses_.erase(pause);
+  any_paused_ = !pauses_.empty();
+  ++progress_;
+  lock.unlock();
+  release(waiters);
+}
+
+Peer::Remains Peer::end_session() {
+  std::unique_lock lock(mutex_);
+  Remains remains{.asks = std::exchange(outbox_.asks, {})};
+  while (auto batch = outbox_.take()) remains.unsent.push_back(std::move(*batch));
+  outbox_.set_in_flight(0, 0);
+  ++session_;
+  loop_knows_ = false;
+  window_full_ = any_paused_ = false;
+  trouble_.clear();
+  auto waiters = window_waiters_.take();
+  for (auto& [path, pause] : std::exchange(pauses_, {}))
+    std::ranges::move(pause.waiters.take(), std::back_inserter(waiters));
+  lock.unlock();
+  release(waiters);
+  return remains;
+}
+
+bool Peer::at_hard_limit(const Pause* pause) const {
+  const QueueLimit& hard = runtime_->options().hard_limit;
+  // A thread that keeps to the window must never meet the hard limit by that alone.
+  const bool backed_up = outbox_.bytes() > wire::window;
+  return outbox_.asks.size() >= hard.messages ||
+         (backed_up && (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes)) ||
+         (pause != nullptr && (pause->count >= hard.messages || pause->bytes >= hard.bytes));
+}
+
+const Peer::Pause* Peer::find_pause(std::string_view path) const {
+  const auto found = pauses_.find(path);
+  return found == pauses_.end() ? nullptr : &found->second;
+}
+
+}  // namespace askbus::remote

@@ -1,0 +1,104 @@
+#pragma once
+
+#include "remote/doorbell.hpp"
+#include "remote/outbox.hpp"
+#include "string_map.hpp"
+
+namespace askbus::remote {
+
+class Line;
+
+/// What came of posting an envelope.
+struct Posted {
+  std::optional<Error> refusal = {};
+  bool crowded = false;
+};
+
+/// One incarnation of another env, as senders see it: its outbox, and which of its endpoints are full. It lasts from
+/// one session to the next. Any thread may call it; the part that is marked is the poll loop's.
+class Peer final : public detail::Ledger, public std::enable_shared_from_this<Peer> {
+ public:
+  Peer(std::shared_ptr<detail::Runtime> runtime, std::shared_ptr<Doorbell> doorbell, std::shared_ptr<Line> line,
+       std::string name, std::uint64_t incarnation);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::uint64_t incarnation() const { return incarnation_; }
+  [[nodiscard]] detail::Runtime& runtime() const { return *runtime_; }
+  [[nodiscard]] Line& line() const { return *line_; }
+
+  [[nodiscard]] EnvId id() const;
+  void learn_address(std::string_view address);
+
+  /// With `pending`, it gives the envelope an id, and keeps the ask until it is answered.
+  Posted post(wire::Envelope envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit);
+
+  /// Posts an answer, unless the session that asked has ended. Returns false if the outbox is too full for it.
+  bool answer(std::uint64_t session, const wire::Envelope& envelope, bool past_hard_limit);
+
+  void give_up(std::uint64_t id, ErrorCode why) override;
+
+  /// Has the poll loop look at this peer.
+  void call_attention();
+
+  [[nodiscard]] bool has_room(std::string_view path) const;
+  [[nodiscard]] detail::Pressure pressure(std::string_view path) const;
+  void tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter);
+  [[nodiscard]] std::string trouble() const;
+
+  // For the poll loop.
+
+  /// What was left when a session ended.
+  struct Remains {
+    std::vector<Batch> unsent;
+    Outbox::Asks asks;
+  };
+
+  [[nodiscard]] std::uint64_t session() const;
+  [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> frames_taken_and_started() const;
+  [[nodiscard]] bool has_frames() const;
+  [[nodiscard]] std::size_t backlog() const;
+  std::optional<Batch> take_frame();
+  std::shared_ptr<Pending> take_ask(std::uint64_t id);
+  void set_in_flight(std::size_t count, std::size_t bytes);
+  void set_trouble(std::string trouble);
+  void pause(std::string_view path, const wire::Load& load);
+  void resume(std::string_view path);
+  Remains end_session();
+
+ private:
+  using Waiters = detail::WeakList<Pending>;
+
+  struct Pause {
+    wire::Load load;
+    std::size_t count = 0;  ///< Posted since it began.
+    std::size_t bytes = 0;
+    Waiters waiters;
+  };
+
+  template <class Append>
+  bool enqueue(std::unique_lock<std::mutex>& lock, const Append& append);
+  [[nodiscard]] bool at_hard_limit(const Pause* pause) const;
+  [[nodiscard]] const Pause* find_pause(std::string_view path) const;
+
+  const std::shared_ptr<detail::Runtime> runtime_;
+  const std::shared_ptr<Doorbell> doorbell_;
+  const std::shared_ptr<Line> line_;
+  const std::string name_;
+  const std::uint64_t incarnation_;
+
+  // Changed under the mutex, and read without it.
+  std::atomic<bool> window_full_ = false;
+  std::atomic<bool> any_paused_ = false;
+
+  mutable std::mutex mutex_;  // Guards the rest. Taken after a Line's, and before a Pending's or the Doorbell's.
+  Outbox outbox_;
+  bool loop_knows_ = false;  // That the outbox has frames.
+  std::uint64_t session_ = 0;
+  std::uint64_t progress_ = 0;
+  Waiters window_waiters_;
+  StringMap<Pause> pauses_;
+  std::string address_;
+  std::string trouble_;
+};
+
+}  // namespace askbus::remote

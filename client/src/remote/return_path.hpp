@@ -1,0 +1,39 @@
+// The way back to another env, for the mail that came in one session.
+#pragma once
+
+#include "remote/peer.hpp"
+#include "runtime/transport.hpp"
+
+namespace askbus::remote {
+
+class IncomingAsk;
+
+/// Sends answers in the session that asked, and knows which asks are open. Any thread may call it.
+class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
+ public:
+  explicit ReturnPath(std::shared_ptr<Peer> peer) : peer_(std::move(peer)), session_(peer_->session()) {}
+
+  /// The caller of an ask or a watch.
+  std::shared_ptr<detail::Asker> open_ask(const wire::Envelope& envelope, TimePoint now);
+
+  /// Mail for `count` envelopes, copied from `run`.
+  std::unique_ptr<detail::Mail> make_mail(std::string_view run, std::uint32_t count);
+
+  void withdraw(std::uint64_t id, bool cancelled);
+  void withdraw_all();
+
+ private:
+  friend class IncomingAsk;
+  friend class Bundle;
+
+  const std::shared_ptr<Peer> peer_;
+  const std::uint64_t session_;
+  std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::weak_ptr<IncomingAsk>> open_;
+};
+
+/// Tells a sender that a `run` of its messages came to nothing. It points into `failure`.
+wire::Envelope dead_letter_notice(std::string_view target, std::string_view type, std::size_t run,
+                                  const wire::Buffer& failure);
+
+}  // namespace askbus::remote

@@ -1,0 +1,46 @@
+#include "remote/throttle.hpp"
+
+#include "runtime/cell.hpp"
+#include "runtime/runtime.hpp"
+
+namespace askbus::remote {
+
+void Throttle::crowded(std::string_view path, const std::shared_ptr<detail::Cell>& target, std::size_t bytes) {
+  if (const auto known = pauses_.find(path); known != pauses_.end()) return void(known->second.bytes += bytes);
+  Pause& pause = pauses_[std::string(path)] = {.target = target, .room = detail::make_promise(target, {}, forever)};
+  pause.room->then_at_once(detail::make_job([peer = peer_] { peer->call_attention(); }));
+  target->tell_when_room(pause.room);
+  tell(path, pause);
+}
+
+bool Throttle::ignores_pause(std::string_view path) const {
+  const auto pause = pauses_.empty() ? pauses_.end() : pauses_.find(path);
+  if (pause == pauses_.end()) return false;
+  // A sender may have had a full outbox when it heard, and may add as much again. Its limit is probably the default.
+  return pause->second.bytes / 3 > std::max(peer_->runtime().options().hard_limit.bytes, EnvOptions().hard_limit.bytes);
+}
+
+void Throttle::review(bool report) {
+  for (auto each = pauses_.begin(); each != pauses_.end();) {
+    auto& [path, pause] = *each;
+    if (pause.room->done()) {
+      say_({.kind = wire::Kind::resume, .route = {.target = path}});
+      each = pauses_.erase(each);
+    } else {
+      if (report) tell(path, pause);
+      ++each;
+    }
+  }
+}
+
+void Throttle::tell(std::string_view path, Pause& pause) {
+  const detail::Pressure pressure = pause.target->pressure();
+  const wire::Load load{.percent = std::max<std::uint64_t>(1, static_cast<std::uint64_t>(pressure.load * 100)),
+                        .hard_percent = static_cast<std::uint64_t>(pressure.hard_load * 100),
+                        .progress = pressure.progress,
+                        .awaiting = pressure.awaiting ? 1U : 0U};
+  if (std::exchange(pause.reported, load) == load) return;
+  say_({.kind = wire::Kind::pause, .route = {.target = path}, .body = wire::encode_load(load).view()});
+}
+
+}  // namespace askbus::remote

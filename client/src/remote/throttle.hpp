@@ -1,0 +1,41 @@
+#pragma once
+
+#include "remote/peer.hpp"
+
+namespace askbus::remote {
+
+/// Tells one peer which of this env's endpoints are full, how they stand, and when they have room again.
+/// It belongs to the poll loop.
+class Throttle {
+ public:
+  using Say = std::function<void(const wire::Envelope&)>;
+
+  Throttle(std::shared_ptr<Peer> peer, Say say) : peer_(std::move(peer)), say_(std::move(say)) {}
+
+  /// The peer has sent `bytes` to `path`, and so filled `target`.
+  void crowded(std::string_view path, const std::shared_ptr<detail::Cell>& target, std::size_t bytes);
+
+  /// Whether the peer has gone on sending to `path` for far longer than any that keeps to the protocol.
+  [[nodiscard]] bool ignores_pause(std::string_view path) const;
+
+  /// Ends the pauses that are over, and with `report` tells how the rest stand.
+  void review(bool report);
+
+  [[nodiscard]] bool idle() const { return pauses_.empty(); }
+
+ private:
+  struct Pause {
+    std::shared_ptr<detail::Cell> target;
+    std::shared_ptr<Pending> room;
+    wire::Load reported;
+    std::size_t bytes = 0;
+  };
+
+  void tell(std::string_view path, Pause& pause);
+
+  std::shared_ptr<Peer> peer_;
+  Say say_;
+  StringMap<Pause> pauses_;
+};
+
+}  // namespace askbus::remote

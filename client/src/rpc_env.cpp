@@ -1,0 +1,167 @@
+// The one place that knows both the runtime and the remote layer.
+#include <askbus/rpc_env.hpp>
+
+#include "names.hpp"
+#include "remote/poll_loop.hpp"
+#include "runtime/cell.hpp"
+#include "runtime/flushes.hpp"
+#include "runtime/lookup.hpp"
+#include "runtime/runtime.hpp"
+#include "runtime/shutdown.hpp"
+#include "runtime/this_thread.hpp"
+#include "runtime/threaded_engine.hpp"
+
+namespace askbus {
+
+using namespace detail;  // NOLINT(*-using-namespace): wiring them together is this file's job
+
+class RpcEnv::Wiring {
+ public:
+  Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
+    const std::shared_ptr<Engine> engine = parts != nullptr ? parts->engine : make_threaded_engine(options.threads);
+    runtime = std::make_shared<Runtime>(env, std::move(options), engine);
+    if (parts == nullptr) {
+      poll_loop_ = std::make_unique<remote::PollLoop>(runtime);
+      transport_ = poll_loop_->transport();
+      address = poll_loop_->address();
+    } else if (parts->make_transport) {
+      transport_ = parts->make_transport(runtime);
+      address = runtime->id().address;
+    }
+    runtime->set_transport(transport_);
+
+    guardians = runtime->dispatcher().make_guardians(runtime);
+    start_lookup_endpoint(*guardians.system);
+    office_ = runtime->dispatcher().spawn(*guardians.system, {.name = "dead-letters"}, make_plain_endpoint());
+    runtime->dead_letters().set_office(office_);
+    terminated = make_promise(guardians.system, {}, forever);
+    ended_ = when_ended(guardians.system, forever);
+  }
+
+  ~Wiring() {
+    finish();
+    runtime->dead_letters().close();
+  }
+
+  Wiring(const Wiring&) = delete;
+  Wiring& operator=(const Wiring&) = delete;
+
+  void connect() {
+    const EnvOptions& options = runtime->options();
+    if (options.brokers.empty() || options.connect_in_background) return poll_loop_->start(nullptr);
+    const Future<void> registered(make_promise(guardians.system, concat("env ", quote(runtime->id().name)), forever));
+    poll_loop_->start(registered.state());
+    const Scoped blocking(this_thread().may_block, true);
+    if (const Result<void> result = registered.result(); !result) throw Error(result.error());
+  }
+
+  void shutdown() {
+    if (runtime->begin_shutdown()) start_shutdown(guardians, office_, terminated);
+  }
+
+  void finish() {
+    const Scoped blocking(this_thread().may_block, true);  // Another env's handler may own this one.
+    shutdown();
+    ended_.state()->wait(forever);
+    poll_loop_ = nullptr;
+    runtime->engine().stop();
+  }
+
+  std::shared_ptr<Runtime> runtime;
+  std::string address;
+  Dispatcher::Guardians guardians;
+  std::shared_ptr<Pending> terminated;
+  std::shared_ptr<Flushes> flushes = std::make_shared<Flushes>();
+
+ private:
+  std::unique_ptr<remote::PollLoop> poll_loop_;
+  std::shared_ptr<Transport> transport_;
+  std::shared_ptr<Cell> office_;
+  Future<void> ended_;
+};
+
+RpcEnv::RpcEnv(EnvOptions options) : wiring_(std::make_unique<Wiring>(*this, std::move(options), nullptr)) {
+  wiring_->connect();
+}
+
+RpcEnv::RpcEnv(EnvOptions options, const EnvParts& parts)
+    : wiring_(std::make_unique<Wiring>(*this, std::move(options), &parts)) {}
+
+// Endpoints and callbacks use the env until they have finished, so the wiring must stay whole until then.
+RpcEnv::~RpcEnv() { wiring_->finish(); }
+
+const EnvId& RpcEnv::id() const { return wiring_->runtime->id(); }
+const std::string& RpcEnv::address() const { return wiring_->address; }
+
+RpcEndpointRef RpcEnv::add_endpoint(EndpointOptions options, std::unique_ptr<Factory> factory) {
+  Runtime& runtime = *wiring_->runtime;
+  if (runtime.shutting_down()) throw runtime.shutdown_error();
+  return RpcEndpointRef(runtime.dispatcher().spawn(*wiring_->guardians.user, std::move(options), std::move(factory)));
+}
+
+RpcEndpointRef RpcEnv::setup_endpoint_ref(std::string_view uri) {
+  const Uri parsed = Uri::parse(uri);
+  const Future<RpcEndpointRef> found = look_up(*wiring_->runtime, parsed);
+  if (wiring_->runtime->is_local(parsed)) found.state()->poll();  // No wait, so a handler may do it.
+  return found.get();
+}
+
+Future<RpcEndpointRef> RpcEnv::async_setup_endpoint_ref(std::string_view uri) {
+  return look_up(*wiring_->runtime, Uri::parse(uri));
+}
+
+RpcEndpointRef RpcEnv::setup_endpoint_ref(std::string_view address, std::string_view name) {
+  return async_setup_endpoint_ref(address, name).get();
+}
+
+Future<RpcEndpointRef> RpcEnv::async_setup_endpoint_ref(std::string_view address, std::string_view name) {
+  check_endpoint_name(name);
+  return look_up(*wiring_->runtime, {.address = HostPort::parse(address).to_string(), .path = concat("/user/", name)});
+}
+
+RpcEndpointRef RpcEnv::wait_for_endpoint(std::string_view uri, Duration timeout) {
+  return async_wait_for_endpoint(uri, timeout).get();
+}
+
+Future<RpcEndpointRef> RpcEnv::async_wait_for_endpoint(std::string_view uri, Duration timeout) {
+  return wait_for(*wiring_->runtime, Uri::parse(uri), timeout);
+}
+
+Selection RpcEnv::select(std::string_view uri_or_path) const {
+  return {wiring_->runtime, Uri::parse(uri_or_path, "/user")};
+}
+
+void RpcEnv::stop(
+    const RpcEndpointRef& ref) const {  // NOLINT(*-to-static): a ref knows its own way, but users look here
+  if (ref) ref.recipient()->signal(Signal::stop, nullptr);
+}
+
+Future<void> RpcEnv::graceful_stop(const RpcEndpointRef& ref, Duration timeout) const {  // NOLINT(*-to-static)
+  if (!ref) throw Error(ErrorCode::invalid_argument, "cannot stop an empty ref");
+  const auto ended =
+      make_promise(ref.recipient(), concat("graceful_stop of ", ref.uri()), std::max(timeout, Duration(1)));
+  ref.recipient()->signal(Signal::graceful_stop, ended);
+  return Future<void>(ended);
+}
+
+Future<std::size_t> RpcEnv::flush() { return wiring_->flushes->start(wiring_->guardians.system); }
+
+void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
+  wiring_->runtime->dead_letters().subscribe(std::move(callback));
+}
+
+Stats RpcEnv::stats() const {
+  Runtime& runtime = *wiring_->runtime;
+  return {.dead_letters = runtime.dead_letters().count(),
+          .late_replies = runtime.late_replies(),
+          .pending_asks = runtime.engine().timers().count_asks()};
+}
+
+void RpcEnv::shutdown() { wiring_->shutdown(); }
+
+std::size_t RpcEnv::await_termination() {
+  wiring_->terminated->wait(forever);
+  return wiring_->runtime->dead_letters().count();
+}
+
+}  // namespace askbus

@@ -1,0 +1,122 @@
+#pragma once
+
+#include "runtime/endpoint_timer.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/family.hpp"
+#include "runtime/hold.hpp"
+#include "runtime/inbox.hpp"
+#include "runtime/lifecycle.hpp"
+#include "runtime/watches.hpp"
+
+namespace askbus::detail {
+
+/// One endpoint as its env sees it: an identity, an inbox and a place in the tree. It outlasts the endpoint's
+/// objects, which come and go with restarts. cell.cpp takes mail in, and turn.cpp hands it to the handlers.
+class Cell final : public Recipient, public Runnable, public std::enable_shared_from_this<Cell> {
+ public:
+  Cell(std::shared_ptr<Runtime> runtime, std::shared_ptr<Cell> parent, std::string path, std::uint64_t uid,
+       EndpointOptions options, std::unique_ptr<Factory> factory);
+
+  /// Until this is called it takes mail and signals, but does not run.
+  void start(std::shared_ptr<Executor> executor);
+
+  // Any thread may call these.
+
+  [[nodiscard]] const EnvId& env() const override;
+  double deliver(const Payload& message, const Postmark& postmark) override;
+  void signal(Signal signal, const std::shared_ptr<Pending>& watcher) override { obey(signal, watcher); }
+  [[nodiscard]] bool has_room() const override { return inbox_.has_room(); }
+  [[nodiscard]] Pressure pressure() const override { return inbox_.pressure(); }
+  void tell_when_room(const std::shared_ptr<Pending>& waiter) override { inbox_.tell_when_room(waiter); }
+
+  /// What is not taken stays with the caller, and the inbox says why.
+  Inbox::Posted post(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+  void post_notice(std::unique_ptr<Job> job);
+  void post_callback(std::unique_ptr<Job> job);
+
+  /// Has `function(*this)` called in this endpoint's turn, ahead of its mail, unless it has ended.
+  template <class Function>
+  void control(Function function) {
+    std::unique_ptr<Job> job = make_job([this, function = std::move(function)] { function(*this); });
+    post_job(job, Inbox::Lane::control);
+  }
+
+  /// Why it may not be stopped, if so.
+  [[nodiscard]] std::optional<Error> denies_stop(bool from_another_env) const;
+  void obey(Signal signal, const std::shared_ptr<Asker>& watcher);
+
+  /// Keeps `token` until the mail that is queued now has been handled to the end.
+  void keep_until_handled(std::shared_ptr<void> token);
+
+  /// Whether a handler is suspended.
+  [[nodiscard]] bool handles_a_message() const { return suspended_handlers_ > 0; }
+  void count_suspended_handlers(int change) { suspended_handlers_ += change; }
+
+  /// Asks no permission.
+  void stop();
+  [[nodiscard]] bool told_to_stop() const { return told_to_stop_; }
+
+  [[nodiscard]] std::string_view name() const;
+  [[nodiscard]] const std::shared_ptr<Cell>& parent() const { return parent_; }
+  [[nodiscard]] bool is_guardian() const { return parent_ == nullptr; }
+  [[nodiscard]] bool reentrant() const { return reentrant_; }
+  Family& family() { return family_; }
+  Inbox& inbox() { return inbox_; }
+
+  // Only its turn calls the rest.
+
+  bool run() override;
+
+  /// Hands one message to its handler.
+  void handle(const Payload& message, const Context& context, Mail* mail);
+
+  Lifecycle& life() { return life_; }
+  Calls& calls() { return extras().calls; }
+  Hold& hold() { return extras().hold; }
+  Watches& watches() { return extras().watches; }
+  [[nodiscard]] bool has_calls() const { return extras_ && !extras_->calls.empty(); }
+  void add_timer(const std::shared_ptr<EndpointTimer>& timer) { extras().timers.add(timer); }
+
+  // For its Lifecycle.
+  void end_timers();
+  void close_mail(const std::string& epitaph);
+  void end(const std::string& epitaph);
+
+ private:
+  /// What an idle endpoint does without.
+  struct Extras {
+    explicit Extras(Cell& cell) : calls(cell), hold(cell), watches(cell) {}
+    Calls calls;
+    Hold hold;
+    Watches watches;
+    WeakList<EndpointTimer> timers;
+  };
+
+  Extras& extras();
+  bool post_job(std::unique_ptr<Job>& job, Inbox::Lane lane);
+  void add_watcher(const std::shared_ptr<Asker>& watcher);
+
+  [[nodiscard]] bool takes_mail() const;
+  bool step();
+  bool handle_next_mail();
+  void run_job(Job& job, std::string_view doing);
+  void take_poison(const Payload& message, const Context& context, Mail* mail);
+  [[nodiscard]] Handler::Function find_handler(const Payload& message, bool asked) const;
+  void call(Handler::Function handler, const Payload& message, const Context& context, Mail* mail);
+
+  // Posters write to the first part of the inbox, and the running thread to its last and to what follows.
+  const std::shared_ptr<Cell> parent_;
+  std::shared_ptr<Executor> executor_;
+  Family family_;
+  Inbox inbox_;
+  Lifecycle life_;
+  std::unique_ptr<Extras> extras_;
+  const bool reentrant_;
+  const bool own_thread_;
+  const bool allow_remote_stop_;
+  bool mail_is_due_ = false;
+  std::atomic<bool> told_to_stop_ = false;
+  std::atomic<int> suspended_handlers_ = 0;
+};
+
+}  // namespace askbus::detail

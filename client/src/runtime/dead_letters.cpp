@@ -1,0 +1,134 @@
+#include "runtime/dead_letters.hpp"
+
+#include "runtime/backpressure.hpp"
+#include "runtime/cell.hpp"
+#include "runtime/notice.hpp"
+#include "runtime/runtime.hpp"
+
+namespace askbus::detail {
+namespace {
+
+constexpr unsigned lines_a_period = 10;
+constexpr Duration period = std::chrono::seconds(10);
+
+bool is_callers_fault(ErrorCode code) {
+  return code == ErrorCode::too_large || code == ErrorCode::bad_message || code == ErrorCode::overloaded;
+}
+
+std::optional<RawMessage> encoded(const Payload& message) {
+  try {
+    return to_raw(message);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void DeadLetters::subscribe(std::function<void(const DeadLetter&)> callback) {
+  const std::scoped_lock lock(mutex_);
+  auto more = std::make_shared<Callbacks>(*callbacks_);
+  more->push_back(std::move(callback));
+  callbacks_ = std::move(more);
+  subscribed_ = true;
+}
+
+void DeadLetters::close() {
+  subscribed_ = false;
+  std::shared_ptr<const Callbacks> dropped = std::make_shared<Callbacks>();
+  {
+    const std::scoped_lock lock(mutex_);
+    callbacks_.swap(dropped);
+  }
+  log_suppressed();
+}
+
+void DeadLetters::refuse(const Recipient& target, const Payload& message, Asker* asker, const Error& why) {
+  publish(target.uri(), message, why);
+  if (asker != nullptr) return asker->fail(why);
+  if (is_callers_fault(why.code())) {
+    throw why.reworded(concat("send ", printable(message.name), " to ", target.uri(), ": ", why.what()), false);
+  }
+}
+
+void DeadLetters::bury(const Recipient& target, const Payload& message, Mail* mail, const Error& why) {
+  publish(target.uri(), message, why);
+  if (mail == nullptr) return;
+  if (mail->context.asker) return mail->context.asker->fail(why);
+  if (auto* foreign = dynamic_cast<ForeignMail*>(mail)) foreign->bounce(target.path(), message.name, 1, why);
+}
+
+void DeadLetters::bury_all(const Recipient& target, Mail& mail, const Error& why) {
+  if (mail.front().type == &Notice::type) return;
+  auto* const foreign = dynamic_cast<ForeignMail*>(&mail);
+  if (foreign == nullptr || mail.context.asker) return bury(target, mail.front(), &mail, why);
+  const std::string uri = target.uri();
+  for_each_run(
+      mail, [&](const Payload& message) { publish(uri, message, why); },
+      [&](std::string_view type, std::size_t run) { foreign->bounce(target.path(), type, run, why); });
+}
+
+void DeadLetters::publish(const std::string& target, const Payload& message, const Error& why) {
+  if (message.name == identify_type) return;  // A lookup that fails has lost nobody's message.
+  ++count_;
+  if (subscribed_) {
+    const bool held = message.type != nullptr || message.body.data() != nullptr;
+    DeadLetter letter{.target = target,
+                      .type = std::string(message.name),
+                      .reason = why.code(),
+                      .may_have_run = why.may_have_run(),
+                      .text = why.what(),
+                      .mail = held ? box_message(message) : nullptr};
+    if (hand_to_office(std::move(letter), message.body.size())) return;
+  }
+  log(target, message.name, why);
+}
+
+bool DeadLetters::hand_to_office(DeadLetter letter, std::size_t bytes) {
+  const std::shared_ptr<Cell> office = office_.lock();
+  if (!office) return false;
+  std::unique_ptr<Mail> notice =
+      std::make_unique<Notice>(make_job([this, letter = std::move(letter)]() mutable { run_callbacks(letter); }));
+  notice->bytes = static_cast<std::uint32_t>(bytes);
+  const Inbox::Posted posted = office->post(notice, false);
+  if (posted.crowded) slow_down_for(office, fraction_of(runtime_.options().inbox_limit, 1, bytes));
+  return posted.taken;
+}
+
+void DeadLetters::run_callbacks(DeadLetter& letter) {
+  if (letter.mail) letter.message = encoded(letter.mail->front());
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Callbacks> callbacks = callbacks_;
+  lock.unlock();
+  for (const auto& callback : *callbacks) {
+    try {
+      callback(letter);
+    } catch (...) {
+      runtime_.log().error("a dead-letter callback threw: ", what(std::current_exception()));
+    }
+  }
+}
+
+void DeadLetters::log(std::string_view target, std::string_view type, const Error& why) {
+  std::unique_lock lock(mutex_);
+  if (const TimePoint now = runtime_.now(); now >= period_end_) {
+    period_end_ = now + period;
+    logged_ = 0;
+  }
+  if (logged_ == lines_a_period) return void(++suppressed_);
+  ++logged_;
+  lock.unlock();
+  log_suppressed();
+  runtime_.log().warning("dead letter: ", type, " to ", target, " (", to_string(why.code()),
+                         why.may_have_run() ? ", may have run" : "", "): ", why.what());
+}
+
+void DeadLetters::log_suppressed() {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t suppressed = std::exchange(suppressed_, 0);
+  lock.unlock();
+  if (suppressed > 0)
+    runtime_.log().warning(suppressed, " more dead letters were not logged; on_dead_letter gets them all");
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,40 @@
+#include <askbus/responder.hpp>
+
+#include "runtime/cell.hpp"
+#include "runtime/runtime.hpp"
+
+namespace askbus::detail {
+
+std::shared_ptr<DeferredReply> Delivery::defer(const Type& reply_type) {
+  return deferred = std::make_shared<DeferredReply>(cell.shared_from_this(), context.asker, reply_type);
+}
+
+DeferredReply::DeferredReply(std::shared_ptr<Cell> cell, std::shared_ptr<Asker> asker, const Type& reply_type)
+    : cell_(std::move(cell)), asker_(std::move(asker)), reply_type_(reply_type) {
+  cell_->inbox().count_unanswered(1);
+}
+
+DeferredReply::~DeferredReply() {
+  if (settled_) return;
+  const Runtime& runtime = cell_->runtime();
+  fail(runtime.shutting_down() ? runtime.shutdown_error()
+                               : Error(ErrorCode::handler_failed, "the handler dropped its Responder unanswered"));
+}
+
+bool DeferredReply::cancelled() const { return asker_->withdrawn() || cell_->runtime().now() >= asker_->deadline(); }
+
+void DeferredReply::reply(const Payload& value) {
+  if (settle()) asker_->reply(value);
+}
+
+void DeferredReply::fail(const Error& cause) {
+  if (settle()) asker_->fail(cause.reworded(cause.what(), true));
+}
+
+bool DeferredReply::settle() {
+  if (settled_.exchange(true)) return false;
+  cell_->inbox().count_unanswered(-1);
+  return true;
+}
+
+}  // namespace askbus::detail

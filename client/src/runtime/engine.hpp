@@ -1,0 +1,67 @@
+// The clock and the executors, which an env is given.
+#pragma once
+
+#include <askbus/time.hpp>
+
+#include <functional>
+#include <memory>
+
+#include "runtime/timer_queue.hpp"
+
+namespace askbus::detail {
+
+class Runnable {
+ public:
+  virtual ~Runnable() = default;
+
+  /// Runs one bounded turn, and returns whether it wants another.
+  virtual bool run() = 0;
+};
+
+/// Any thread may call it.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  virtual void execute(std::shared_ptr<Runnable> work) = 0;
+};
+
+/// Has `executor` call `function` once.
+template <class Function>
+void run_on(Executor& executor, Function function) {
+  class Once final : public Runnable {
+   public:
+    explicit Once(Function&& function) : function_(std::move(function)) {}
+    bool run() override { return function_(), false; }
+
+   private:
+    Function function_;
+  };
+  executor.execute(std::make_shared<Once>(std::move(function)));
+}
+
+/// Any thread may call it.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  [[nodiscard]] virtual TimePoint now() const = 0;
+  virtual TimerQueue& timers() = 0;
+
+  virtual std::shared_ptr<Executor> pool() = 0;
+
+  /// Runs no user code, so that timers and lookups go on when every worker is blocked.
+  virtual std::shared_ptr<Executor> system_thread() = 0;
+
+  /// A thread for one endpoint, which gives it back when it ends.
+  virtual std::shared_ptr<Executor> lend_thread() = 0;
+  virtual void take_back(const std::shared_ptr<Executor>& thread) = 0;
+
+  /// An engine that is stepped by hand has no threads to wait for. It runs until `done()` or for `limit`, and
+  /// returns true; any other returns false.
+  virtual bool drive(const std::function<bool()>& /*done*/, Duration /*limit*/) { return false; }
+
+  /// The env has ended: finishes what is queued. What comes later runs on the caller's thread.
+  virtual void stop() = 0;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,157 @@
+#include "runtime/inbox.hpp"
+
+#include "text.hpp"
+
+namespace askbus::detail {
+namespace {
+
+// For the counts and flags that the mutex orders. A stale read is put right when the turn ends, under the mutex.
+constexpr auto hint = std::memory_order_relaxed;
+
+/// Senders that wait are let go only here, so that they wake up to a good stretch of room.
+constexpr double low_water = 0.5;
+
+}  // namespace
+
+Inbox::Posted Inbox::post(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t count = count_.load(hint);
+  const std::size_t bytes = bytes_.load(hint);
+  if (mail_closed_) return {};
+  if (!past_hard_limit && (count + static_cast<std::size_t>(unanswered_.load(hint)) >= options_.hard_limit.messages ||
+                           bytes >= options_.hard_limit.bytes)) {
+    return {};
+  }
+  count_.store(count + mail->count, hint);
+  bytes_.store(bytes + mail->bytes, hint);
+  mail_.push(std::move(mail));
+  return {.taken = true, .schedule = takes_mail_ && !std::exchange(scheduled_, true), .crowded = !has_room()};
+}
+
+Inbox::Posted Inbox::post(std::unique_ptr<Job>& job, Lane lane) {
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return {};
+  (lane == Lane::control ? control_ : callbacks_).push(std::move(job));
+  (lane == Lane::control ? has_control_ : has_callbacks_).store(true, hint);
+  return {.taken = true, .schedule = !std::exchange(scheduled_, true)};
+}
+
+Error Inbox::refusal() const {
+  const std::scoped_lock lock(mutex_);
+  if (rare_ && rare_->closed_because) return *rare_->closed_because;
+  return {ErrorCode::overloaded,
+          concat("its inbox and unanswered asks are at the limit of ", options_.hard_limit.messages, " messages or ",
+                 format_size(options_.hard_limit.bytes), " (hard_limit)")};
+}
+
+bool Inbox::has_room() const {
+  return count_.load(hint) < options_.inbox_limit.messages && bytes_.load(hint) < options_.inbox_limit.bytes;
+}
+
+Pressure Inbox::pressure() const {
+  const std::size_t count = count_.load(hint);
+  const std::size_t bytes = bytes_.load(hint);
+  return {
+      .load = fraction_of(options_.inbox_limit, count, bytes),
+      .hard_load = fraction_of(options_.hard_limit, count + static_cast<std::size_t>(unanswered_.load(hint)), bytes),
+      .progress = progress_.load(hint),
+      .awaiting = awaiting_};
+}
+
+void Inbox::tell_when_room(const std::shared_ptr<Pending>& waiter) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!has_room()) return rare().waiters.add(waiter);
+  }
+  waiter->reply({});
+}
+
+bool Inbox::busy() const {
+  const std::scoped_lock lock(mutex_);
+  return scheduled_ || count_.load(hint) > 0;
+}
+
+std::unique_ptr<Job> Inbox::next_control() {
+  if (!has_control_.load(hint)) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<Job> job = control_.pop();
+  has_control_.store(!control_.empty(), hint);
+  return job;
+}
+
+bool Inbox::take_callbacks() {
+  if (!has_callbacks_.load(hint)) return false;
+  const std::scoped_lock lock(mutex_);
+  taken_callbacks_.append(callbacks_);
+  has_callbacks_.store(false, hint);
+  return true;
+}
+
+Mail* Inbox::front() {
+  if (taken_.empty() && count_.load(hint) > popped_count_) {
+    std::unique_lock lock(mutex_);
+    taken_.append(mail_);
+    settle(lock);
+  }
+  return taken_.empty() ? nullptr : &taken_.front();
+}
+
+void Inbox::pop() {
+  Mail& mail = taken_.front();
+  ++popped_count_;
+  popped_bytes_ += mail.bytes;
+  if (mail.count == 1) return void(taken_.pop());
+  mail.pop();
+  popped_bytes_ -= mail.bytes;
+}
+
+bool Inbox::end_turn(bool takes_mail) {
+  std::unique_lock lock(mutex_);
+  takes_mail_ = takes_mail;
+  const bool more = !control_.empty() || !callbacks_.empty() || !taken_callbacks_.empty() ||
+                    (takes_mail && !(taken_.empty() && mail_.empty()));
+  scheduled_ = more;
+  settle(lock);
+  return more;
+}
+
+Chain<Mail> Inbox::close_mail(const Error& why) {
+  std::unique_lock lock(mutex_);
+  mail_closed_ = true;
+  rare().closed_because = why;
+  Chain<Mail> queued(std::move(taken_));
+  queued.append(mail_);
+  popped_count_ = count_.load(hint);
+  popped_bytes_ = bytes_.load(hint);
+  settle(lock);
+  return queued;
+}
+
+Chain<Job> Inbox::close() {
+  Chain<Job> dropped(std::move(taken_callbacks_));  // Destroyed after the lock is released: it holds users' objects.
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  dropped.append(callbacks_);
+  has_control_.store(false, hint);
+  has_callbacks_.store(false, hint);
+  return std::move(control_);
+}
+
+// Takes what has been handled off the counts, and lets waiting senders go. It releases the lock.
+void Inbox::settle(std::unique_lock<std::mutex>& lock) {
+  if (popped_count_ == 0) return;
+  count_.store(count_.load(hint) - std::exchange(popped_count_, 0), hint);
+  bytes_.store(bytes_.load(hint) - std::exchange(popped_bytes_, 0), hint);
+  note_progress();
+  if (!rare_ || rare_->waiters.empty() || pressure().load > low_water) return;
+  const auto waiters = rare_->waiters.take();
+  lock.unlock();
+  for (const auto& waiter : waiters) waiter->reply({});
+}
+
+Inbox::Rare& Inbox::rare() {
+  if (!rare_) rare_ = std::make_unique<Rare>();
+  return *rare_;
+}
+
+}  // namespace askbus::detail

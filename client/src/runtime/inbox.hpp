@@ -1,0 +1,103 @@
+#pragma once
+
+#include <askbus/detail/job.hpp>
+
+#include "runtime/recipient.hpp"
+
+namespace askbus::detail {
+
+/// One endpoint's queue, in three lanes: control signals overtake everything, and callbacks take turns with mail.
+/// It also knows whether its endpoint is scheduled, so that one thread at a time gets to run it.
+class Inbox {
+ public:
+  enum class Lane : std::uint8_t { control, callbacks };
+
+  struct Posted {
+    bool taken = false;
+    bool schedule = false;  ///< The caller must now have the endpoint run.
+    bool crowded = false;
+  };
+
+  /// It starts out as scheduled, so that nothing runs until its endpoint is started.
+  explicit Inbox(const EnvOptions& options) : options_(options) {}
+
+  // Any thread may call these. What is not taken stays with the caller.
+
+  Posted post(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+  Posted post(std::unique_ptr<Job>& job, Lane lane);
+
+  /// Why mail was not taken.
+  [[nodiscard]] Error refusal() const;
+
+  [[nodiscard]] bool has_room() const;
+  [[nodiscard]] Pressure pressure() const;
+  void tell_when_room(const std::shared_ptr<Pending>& waiter);
+
+  /// Whether it has mail, or is being run.
+  [[nodiscard]] bool busy() const;
+
+  /// Asks that have left the queue and are not yet answered. They count towards the hard limit.
+  void count_unanswered(int change) { unanswered_ += change; }
+  void set_awaiting(bool awaiting) { awaiting_ = awaiting; }
+
+  // The rest is for the thread that runs the endpoint.
+
+  std::unique_ptr<Job> next_control();
+
+  /// Makes the callbacks that have come so far the ones that next_callback() gives. Returns whether there are any.
+  bool take_callbacks();
+  std::unique_ptr<Job> next_callback() { return taken_callbacks_.empty() ? nullptr : taken_callbacks_.pop(); }
+
+  Mail* front();
+
+  /// Drops the first message of front().
+  void pop();
+
+  void note_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }  // A hint, which guards nothing.
+
+  /// Returns whether there is more to do, in which case it stays scheduled.
+  bool end_turn(bool takes_mail);
+
+  /// From now on mail is refused with `why`. Returns what was queued.
+  Chain<Mail> close_mail(const Error& why);
+
+  /// From now on signals are refused too. Returns the control signals that were queued.
+  Chain<Job> close();
+
+ private:
+  struct Rare {
+    WeakList<Pending> waiters;
+    std::optional<Error> closed_because;
+  };
+
+  void settle(std::unique_lock<std::mutex>& lock);
+  Rare& rare();
+
+  // The mutex guards this part. The atomics in it are changed only under the mutex, and read without it as hints.
+  mutable std::mutex mutex_;
+  Chain<Mail> mail_;
+  std::atomic<std::size_t> count_ = 0;
+  std::atomic<std::size_t> bytes_ = 0;
+  bool scheduled_ = true;
+  bool takes_mail_ = true;
+  bool mail_closed_ = false;
+  bool closed_ = false;
+  std::atomic<int> unanswered_ = 0;
+  const EnvOptions& options_;
+  std::unique_ptr<Rare> rare_;
+  Chain<Job> control_;
+  Chain<Job> callbacks_;
+  std::atomic<bool> has_control_ = false;
+  std::atomic<bool> has_callbacks_ = false;
+
+  std::atomic<bool> awaiting_ = false;
+  std::atomic<std::uint32_t> progress_ = 0;
+
+  // Only the running thread uses this part.
+  Chain<Mail> taken_;
+  Chain<Job> taken_callbacks_;
+  std::size_t popped_count_ = 0;
+  std::size_t popped_bytes_ = 0;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,20 @@
+// Finding endpoints by URI. Other envs are asked through their `/system/lookup`.
+#pragma once
+
+#include <askbus/rpc_endpoint_ref.hpp>
+
+namespace askbus::detail {
+
+using Refs = std::vector<RpcEndpointRef>;
+
+void start_lookup_endpoint(Cell& system);
+
+Future<Refs> identify(Runtime& runtime, const Uri& uri, std::optional<Duration> timeout);
+
+/// Fails with not_found unless the endpoint is there now.
+Future<RpcEndpointRef> look_up(Runtime& runtime, const Uri& uri);
+
+/// Looks again and again, for `timeout`.
+Future<RpcEndpointRef> wait_for(Runtime& runtime, const Uri& uri, Duration timeout);
+
+}  // namespace askbus::detail

@@ -1,0 +1,151 @@
+// How a Pending starts and ends. pending_consumer.cpp has how its outcome is waited for and taken.
+#include <askbus/detail/pending.hpp>
+
+#include "runtime/runtime.hpp"
+
+namespace askbus::detail {
+
+bool Asker::add_dependent(const std::shared_ptr<Pending>& ask) {
+  const std::scoped_lock lock(mutex_);
+  if (cancelled_) return false;
+  if (!dependents_) dependents_ = std::make_unique<WeakList<Pending>>();
+  dependents_->add(ask);
+  return true;
+}
+
+Asker::Asks Asker::withdraw(bool cancelled) {
+  withdrawn_ = true;
+  if (!cancelled) return {};
+  cancelled_ = true;
+  return dependents_ ? dependents_->take() : Asks();
+}
+
+void Pending::start_ask(std::shared_ptr<Recipient> target, const Payload& message, TimePoint now, Duration limit,
+                        bool inherited) {
+  target_ = std::move(target);
+  type_ = message.type != nullptr ? message.name : std::string_view(text_ = message.name.substr(0, max_name_length));
+  is_ask_ = true;
+  inherited_ = inherited;
+  arm(now, limit);
+}
+
+void Pending::start(std::shared_ptr<Recipient> target, std::string subject, Duration limit) {
+  target_ = std::move(target);
+  text_ = std::move(subject);
+  if (limit != forever) arm(runtime()->now(), limit);
+}
+
+void Pending::start_join() {
+  if (parts().empty()) return reply({});
+  target_ = parts().front()->target_;
+  const auto left = std::make_shared<std::atomic<std::size_t>>(parts().size());
+  for (const std::shared_ptr<Pending>& part : parts()) {
+    part->then_at_once(make_job([whole = shared_from_this(), part = part.get(), left] {
+      if (part->cause() != nullptr) {
+        whole->fail(part->error());
+      } else if (--*left == 0) {
+        whole->reply({});
+      }
+    }));
+  }
+}
+
+void Pending::arm(TimePoint now, Duration limit) {
+  limit_ = std::max(limit, Duration());
+  deadline_ = after(now, limit_);
+  limit_.count() == 0 ? ring() : runtime()->engine().timers().arm(shared_from_this(), deadline_);
+}
+
+bool Pending::depart(std::shared_ptr<Ledger> ledger, std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  if (done_) return false;
+  ledger_ = std::move(ledger);
+  id_ = id;
+  return may_have_run_ = true;
+}
+
+bool Pending::begin(Runtime& /*runtime*/) {
+  const std::scoped_lock lock(mutex_);
+  return !done_ && (may_have_run_ = true);
+}
+
+void Pending::reply(const Payload& value) {
+  std::unique_lock lock(mutex_);
+  if (done_) {
+    if (is_ask_) runtime()->count_late_reply();
+    return;
+  }
+  try {
+    if (!keep(value)) encoded_ = to_raw(value);
+  } catch (const std::exception& problem) {
+    cause_ = std::make_unique<Error>(ErrorCode::bad_message, concat("its reply does not fit: ", problem.what()), true);
+  }
+  finish(lock);
+}
+
+void Pending::fail(const Error& cause) {
+  std::unique_lock lock(mutex_);
+  if (done_) return;
+  // With a ledger, the cause comes from the other env or the session, which know better what has run.
+  cause_ = std::make_unique<Error>(cause.reworded(cause.what(), cause.may_have_run() || (may_have_run_ && !ledger_)));
+  finish(lock);
+}
+
+void Pending::cancel(std::string_view why) { cancel_all({shared_from_this()}, why); }
+
+void Pending::cancel_all(Asks asks, std::string_view why) {
+  while (!asks.empty()) {  // A chain of asks can be far deeper than the stack.
+    const std::shared_ptr<Pending> ask = std::move(asks.back());
+    asks.pop_back();
+    std::ranges::move(ask->give_up(ErrorCode::cancelled, std::string(why)), std::back_inserter(asks));
+    std::ranges::copy(ask->parts(), std::back_inserter(asks));
+  }
+}
+
+void Pending::fail_if_waiting_on(
+    const Recipient& endpoint) {  // NOLINT(misc-no-recursion): as deep as when_all is nested
+  for (const auto& part : parts()) part->fail_if_waiting_on(endpoint);
+  if (!is_ask_ || target_.get() != &endpoint) return;
+  if (const std::scoped_lock lock(mutex_); may_have_run_) return;
+  give_up(ErrorCode::invalid_argument,
+          "an endpoint takes no mail while it waits, so it cannot answer its own ask. Use then(), or set it up as "
+          "reentrant");
+}
+
+void Pending::ring() {
+  std::string text = concat("no answer within ", format_duration(limit_));
+  if (is_ask_) text += inherited_ ? " (what was left of the ask being handled)" : " (ask_timeout, or with_timeout)";
+  if (const std::string trouble = target_->trouble(); !trouble.empty()) text += concat("; ", trouble);
+  give_up(ErrorCode::timeout, text);
+}
+
+void Pending::abandon() { give_up(ErrorCode::shutting_down, runtime()->shutdown_error().what()); }
+
+Asker::Asks Pending::give_up(ErrorCode code, const std::string& why) {
+  std::unique_lock lock(mutex_);
+  if (done_) return {};
+  Asks dependents = withdraw(code == ErrorCode::cancelled);
+  cause_ = std::make_unique<Error>(code, why, may_have_run_ || !parts().empty());
+  const std::shared_ptr<Ledger> ledger = std::move(ledger_);
+  finish(lock);
+  if (ledger) ledger->give_up(id_, code);
+  return dependents;
+}
+
+void Pending::finish(std::unique_lock<std::mutex>& lock) {
+  // Before anyone can see that it is done, so that no table still counts it then.
+  if (limit_.count() > 0) runtime()->engine().timers().disarm(*this);
+  done_ = true;
+  std::unique_ptr<Job> job = std::move(job_);
+  const std::shared_ptr<Cell> cell = std::move(cell_);
+  const std::shared_ptr<Ledger> ledger = std::move(ledger_);
+  const Where where = where_;
+  std::condition_variable* const sleepers = sleepers_.get();
+  lock.unlock();
+  if (sleepers != nullptr) sleepers->notify_all();
+  if (job) dispatch(std::move(job), where, cell);
+}
+
+Runtime* Pending::runtime() const { return target_ ? &target_->runtime() : nullptr; }
+
+}  // namespace askbus::detail

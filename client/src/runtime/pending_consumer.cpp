@@ -1,0 +1,107 @@
+// How the outcome of a Pending is waited for and taken.
+#include <askbus/detail/pending.hpp>
+
+#include "runtime/cell.hpp"
+#include "runtime/runtime.hpp"
+#include "runtime/this_thread.hpp"
+
+namespace askbus::detail {
+namespace {
+
+[[noreturn]] void throw_taken() {
+  throw Error(ErrorCode::invalid_argument,
+              "a Future's reply can be taken only once: by get(), co_await, then() or when_all()");
+}
+
+}  // namespace
+
+bool Pending::poll() {
+  if (!done_) return false;
+  return seen_done_ = true;
+}
+
+bool Pending::wait(Duration limit) {
+  if (seen_done_ || limit.count() <= 0) return poll();
+  ThisThread& thread = this_thread();
+  // Even if the answer happens to be there, so that the mistake shows every time.
+  if (!thread.may_block) {
+    throw Error(
+        ErrorCode::invalid_argument,
+        "a blocking wait on a pool worker could deadlock. Use co_await or then(), or give the endpoint its own_thread");
+  }
+  if (done_) return poll();
+  if (thread.cell != nullptr) {
+    fail_if_waiting_on(*thread.cell);
+    thread.cell->inbox().set_awaiting(needs_an_answer());
+  }
+  const auto is_done = [this] { return done(); };
+  if (!(target_ && runtime()->engine().drive(is_done, limit)) && !thread.patience.look(is_done)) {
+    sleep(limit);
+    thread.patience.woke();
+  }
+  if (thread.cell != nullptr) thread.cell->inbox().set_awaiting(false);
+  return poll();
+}
+
+void Pending::sleep(Duration limit) {
+  std::unique_lock lock(mutex_);
+  if (!sleepers_) sleepers_ = std::make_unique<std::condition_variable>();
+  sleepers_->wait_until(lock, after(std::chrono::steady_clock::now(), limit), [this] { return done(); });
+}
+
+void Pending::then(std::unique_ptr<Job> job) {
+  Cell* const cell = this_thread().cell;
+  if (cell == nullptr) return then_on_pool(std::move(job));
+  job->generation = cell->life().generation();
+  then_in_turn(cell->shared_from_this(), std::move(job));
+}
+
+void Pending::then_on_pool(std::unique_ptr<Job> job) { attach(std::move(job), Where::pool, nullptr); }
+void Pending::then_at_once(std::unique_ptr<Job> job) { attach(std::move(job), Where::at_once, nullptr); }
+
+void Pending::then_in_turn(std::shared_ptr<Cell> cell, std::unique_ptr<Job> job) {
+  attach(std::move(job), Where::turn, std::move(cell));
+}
+
+void Pending::attach(std::unique_ptr<Job> job, Where where, std::shared_ptr<Cell> cell) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(has_consumer_, true)) throw_taken();
+    if (!done_) {
+      job_ = std::move(job);
+      where_ = where;
+      cell_ = std::move(cell);
+      return;
+    }
+  }
+  dispatch(std::move(job), where, cell);
+}
+
+void Pending::dispatch(std::unique_ptr<Job> job, Where where, const std::shared_ptr<Cell>& cell) const {
+  if (where == Where::turn) return cell->post_callback(std::move(job));
+  if (where == Where::at_once || !target_) return job->run();
+  run_on(*runtime()->engine().pool(), [job = std::move(job), runtime = target_->shared_runtime()] {
+    try {
+      job->run();
+    } catch (...) {
+      runtime->log().error("a callback threw: ", what(std::current_exception()));
+    }
+  });
+}
+
+void Pending::claim_value() {
+  if (cause_) throw AskFailed(error());
+  if (taken_.exchange(true)) throw_taken();
+}
+
+void Pending::throw_bad_reply(const Error& problem) const {
+  throw AskFailed(explain({ErrorCode::bad_message, concat("its reply does not fit: ", problem.what()), true}));
+}
+
+Error Pending::explain(const Error& cause) const {
+  const std::string subject = is_ask_ ? concat("ask ", type_, " to ", target_->uri()) : text_;
+  return cause.reworded(printable(subject.empty() ? cause.what() : concat(subject, ": ", cause.what())),
+                        cause.may_have_run());
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,69 @@
+#include "runtime/runtime.hpp"
+
+#include "names.hpp"
+#include "runtime/cell.hpp"
+#include "settings.hpp"
+
+namespace askbus::detail {
+namespace {
+
+void check(const EnvOptions& options) {
+  check_positive("ask_timeout", options.ask_timeout);
+  check_positive("connect_timeout", options.connect_timeout);
+  check_not_negative("send_timeout", options.send_timeout);
+  check_not_negative("shutdown_timeout", options.shutdown_timeout);
+  check_not_negative("reconnect_grace", options.reconnect_grace);
+  check_setting(options.heartbeat >= std::chrono::milliseconds(1) && options.heartbeat <= std::chrono::minutes(10),
+                "heartbeat", "from 1 ms to 10 minutes");
+  check_setting(options.peer_timeout / 2 >= options.heartbeat, "peer_timeout", "at least twice heartbeat");
+  check_max_message_size(options.max_message_size);
+  const auto [inbox, hard] = std::pair(options.inbox_limit, options.hard_limit);
+  check_setting(inbox.messages > 0 && inbox.bytes > 0, "inbox_limit", "more than 0");
+  check_setting(hard.messages >= inbox.messages && hard.bytes >= inbox.bytes, "hard_limit", "at least inbox_limit");
+}
+
+EnvId make_id(const std::string& name) {
+  const std::uint64_t incarnation = new_incarnation();
+  if (name.empty()) return {.name = concat("env-", incarnation % 1'000'000'000'000), .incarnation = incarnation};
+  check_env_name(name);
+  return {.name = name, .incarnation = incarnation};
+}
+
+}  // namespace
+
+Runtime::Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine)
+    : env_(env),
+      options_(std::move(options)),
+      id_(make_id(options_.name)),
+      log_(options_.log ? options_.log : log_to_stderr(id_.name, LogLevel::warning)),
+      engine_(std::move(engine)) {
+  check(options_);
+}
+
+std::shared_ptr<Recipient> Runtime::bind(const EnvId& env, std::string path, std::uint64_t uid) {
+  if (env.incarnation == id_.incarnation && env.name == id_.name) {
+    if (auto cell = dispatcher_.find(path); cell && cell->uid() == uid) return cell;
+    return make_absent(shared_from_this(), id_, std::move(path), uid, has_stopped());
+  }
+  if (const auto remote = transport()) return remote->bind(env, std::move(path), uid);
+  return make_absent(shared_from_this(), env, std::move(path), uid, no_transport());
+}
+
+std::shared_ptr<Recipient> Runtime::select_remote(const Uri& uri) {
+  if (const auto remote = transport()) return remote->select(uri);
+  return make_absent(shared_from_this(), {.name = uri.env, .address = uri.address}, uri.path, 0, no_transport());
+}
+
+bool Runtime::is_local(const Uri& uri) const {
+  return (uri.env.empty() || uri.env == id_.name) && (uri.address.empty() || uri.address == id_.address);
+}
+
+Error Runtime::shutdown_error() const {
+  return {ErrorCode::shutting_down, concat("env ", quote(id_.name), " is shutting down")};
+}
+
+Error Runtime::no_transport() const {
+  return shutting_down() ? shutdown_error() : Error(ErrorCode::unreachable, "this env has no network");
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "runtime/dead_letters.hpp"
+#include "runtime/dispatcher.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/network_events.hpp"
+#include "runtime/transport.hpp"
+#include "text.hpp"
+
+namespace askbus {
+class RpcEnv;
+}
+
+namespace askbus::detail {
+
+/// What an env's parts share. Refs and futures keep it, so that they fail cleanly once the RpcEnv is gone.
+/// Any thread may call it, after the RpcEnv's constructor has used the setters.
+class Runtime : public std::enable_shared_from_this<Runtime> {
+ public:
+  Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine);
+
+  void set_advertised_address(std::string address) { id_.address = std::move(address); }
+  void set_transport(std::weak_ptr<Transport> transport) { transport_ = std::move(transport); }
+
+  /// Valid only in an endpoint's turn, as the RpcEnv outlives its endpoints.
+  [[nodiscard]] RpcEnv& env() const { return env_; }
+
+  [[nodiscard]] const EnvOptions& options() const { return options_; }
+  [[nodiscard]] const EnvId& id() const { return id_; }
+  [[nodiscard]] const Log& log() const { return log_; }
+  [[nodiscard]] Engine& engine() const { return *engine_; }
+  [[nodiscard]] TimePoint now() const { return engine_->now(); }
+  [[nodiscard]] std::shared_ptr<Transport> transport() const { return transport_.lock(); }
+  Dispatcher& dispatcher() { return dispatcher_; }
+  DeadLetters& dead_letters() { return dead_letters_; }
+  NetworkEvents& network_events() { return network_events_; }
+
+  /// The recipient for a ref that came in a body.
+  std::shared_ptr<Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid);
+
+  /// The recipient for a URI in another env.
+  std::shared_ptr<Recipient> select_remote(const Uri& uri);
+  [[nodiscard]] bool is_local(const Uri& uri) const;
+
+  /// Returns whether this call was the first.
+  bool begin_shutdown() { return !shutting_down_.exchange(true); }
+  [[nodiscard]] bool shutting_down() const { return shutting_down_; }
+  [[nodiscard]] Error shutdown_error() const;
+
+  void count_late_reply() { ++late_replies_; }
+  [[nodiscard]] std::uint64_t late_replies() const { return late_replies_; }
+
+ private:
+  [[nodiscard]] Error no_transport() const;
+
+  RpcEnv& env_;
+  EnvOptions options_;
+  EnvId id_;
+  Log log_;
+  std::shared_ptr<Engine> engine_;
+  std::weak_ptr<Transport> transport_;
+  std::atomic<bool> shutting_down_ = false;
+  alignas(64) Dispatcher dispatcher_;  // From here on, members are written often.
+  DeadLetters dead_letters_{*this};
+  NetworkEvents network_events_;
+  std::atomic<std::uint64_t> late_replies_ = 0;
+};
+
+}  // namespace askbus::detail

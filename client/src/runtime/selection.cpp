@@ -1,0 +1,44 @@
+#include <askbus/selection.hpp>
+
+#include "runtime/cell.hpp"
+#include "runtime/lookup.hpp"
+#include "runtime/runtime.hpp"
+
+namespace askbus {
+
+Selection::Selection(std::shared_ptr<detail::Runtime> runtime, Uri uri)
+    : runtime_(std::move(runtime)), uri_(std::move(uri)) {
+  if (!runtime_->is_local(uri_)) remote_ = RpcEndpointRef(runtime_->select_remote(uri_));
+}
+
+Future<std::vector<RpcEndpointRef>> Selection::identify() const {
+  return detail::identify(*runtime_, uri_, remote_.target_.timeout);
+}
+
+Selection Selection::with_traceparent(std::string_view traceparent) const {
+  Selection selection = *this;
+  selection.remote_.target_.set_traceparent(traceparent);
+  return selection;
+}
+
+std::vector<RpcEndpointRef> Selection::all() const {
+  std::vector<RpcEndpointRef> refs;
+  for (auto& cell : runtime_->dispatcher().match(uri_.path)) refs.push_back(ref_to(std::move(cell)));
+  if (refs.empty()) refs.push_back(ref_to(make_absent(runtime_, runtime_->id(), uri_.path, 0, detail::no_match())));
+  return refs;
+}
+
+RpcEndpointRef Selection::only() const {
+  if (remote_) return remote_;
+  std::vector<RpcEndpointRef> refs = all();
+  if (refs.size() == 1) return std::move(refs.front());
+  return ref_to(make_absent(runtime_, runtime_->id(), uri_.path, 0, detail::several_matches(refs.size())));
+}
+
+RpcEndpointRef Selection::ref_to(std::shared_ptr<detail::Recipient> recipient) const {
+  RpcEndpointRef ref = remote_;
+  ref.target_.recipient = std::move(recipient);
+  return ref;
+}
+
+}  // namespace askbus

@@ -1,0 +1,56 @@
+#include "runtime/serial_thread.hpp"
+
+#include "runtime/this_thread.hpp"
+
+namespace askbus::detail {
+
+SerialThread::SerialThread(bool may_block, Chore chore)
+    : chore_(std::move(chore)), thread_([this, may_block] { run(may_block); }) {}
+
+void SerialThread::execute(std::shared_ptr<Runnable> work) {
+  std::unique_lock lock(mutex_);
+  if (closed_) {
+    lock.unlock();
+    while (work->run()) {
+    }
+    return;
+  }
+  queue_.push_back(std::move(work));
+  changed_.notify_one();
+}
+
+void SerialThread::wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  changed_.notify_one();
+}
+
+void SerialThread::stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    changed_.notify_one();
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+void SerialThread::run(bool may_block) {
+  this_thread().may_block = may_block;
+  for (;;) {
+    const TimePoint next_chore = chore_();
+    std::unique_lock lock(mutex_);
+    changed_.wait_until(lock, next_chore, [this] { return !queue_.empty() || woken_ || stopping_; });
+    woken_ = false;
+    if (queue_.empty()) {
+      closed_ = stopping_;
+      if (closed_) return;
+      continue;
+    }
+    std::shared_ptr<Runnable> work = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    if (work->run()) execute(std::move(work));
+  }
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,80 @@
+// The way in for every send and ask.
+#include <askbus/detail/target.hpp>
+
+#include "runtime/backpressure.hpp"
+#include "runtime/cell.hpp"
+#include "runtime/runtime.hpp"
+#include "runtime/this_thread.hpp"
+
+namespace askbus::detail {
+namespace {
+
+/// An empty ref can come in any message, so in an endpoint it gives a dead letter and not a crash.
+void post_to_nobody(const Payload& message, const std::shared_ptr<Pending>& pending) {
+  const Error why(ErrorCode::not_found, "the ref is empty, as sender() is for a message that no endpoint sent");
+  const std::string subject = concat(pending ? "ask " : "send ", printable(message.name));
+  Runtime* const runtime = current_runtime();
+  if (runtime != nullptr) runtime->dead_letters().publish("nobody", message, why);
+  if (pending) {
+    pending->start(nullptr, subject, forever);
+    pending->fail(why);
+  } else if (runtime == nullptr) {
+    throw Error(ErrorCode::invalid_argument, concat(subject, ": ", why.what()));
+  }
+}
+
+void start_ask(const Target& target, const Payload& message, const std::shared_ptr<Pending>& pending) {
+  const Context* const handling = this_thread().context;
+  Asker* const caller = handling != nullptr && !target.timeout ? handling->asker.get() : nullptr;
+  const Runtime& runtime = target.recipient->runtime();
+  const TimePoint now = runtime.now();
+  if (caller == nullptr) {
+    return pending->start_ask(target.recipient, message, now, target.timeout.value_or(runtime.options().ask_timeout),
+                              false);
+  }
+  pending->start_ask(target.recipient, message, now, caller->deadline() == never ? forever : caller->deadline() - now,
+                     true);
+  if (!caller->add_dependent(pending)) pending->cancel("the ask being handled was cancelled");
+}
+
+std::optional<Error> reason_to_refuse(const Runtime& runtime, const Payload& message, const Pending* pending) {
+  if (message.name.size() > max_name_length) {
+    return Error(ErrorCode::bad_message, concat("its type name is longer than ", max_name_length, " bytes"));
+  }
+  // Endpoints may still post, to finish their mail.
+  if (runtime.shutting_down() && this_thread().cell == nullptr) return runtime.shutdown_error();
+  if (pending != nullptr && pending->done()) return *pending->cause();
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool Target::post(const Payload& message, const std::shared_ptr<Pending>& pending, IfFull if_full) const {
+  if (!recipient) return post_to_nobody(message, pending), true;
+  const bool passes = message.name == poison_pill_type;
+  if (if_full == IfFull::refuse && !passes && (!recipient->has_room() || recipient->pressure().hard_load >= 1))
+    return false;
+  if (pending) start_ask(*this, message, pending);
+
+  const bool gives_way = if_full == IfFull::wait && !passes;
+  std::optional<Error> refusal;
+  if (gives_way && waits_for_room() && !recipient->has_room()) refusal = wait_for_room(recipient, pending.get());
+  if (!refusal) refusal = reason_to_refuse(recipient->runtime(), message, pending.get());
+  if (refusal) return recipient->runtime().dead_letters().refuse(*recipient, message, pending.get(), *refusal), true;
+
+  const ThisThread& thread = this_thread();
+  const auto& trace = traceparent || thread.context == nullptr ? traceparent : thread.context->traceparent;
+  const double overdraft =
+      recipient->deliver(message, {.sender = thread.cell, .pending = pending, .traceparent = trace});
+  if (overdraft > 0 && gives_way) hold_for(recipient, overdraft);
+  return true;
+}
+
+void Target::set_traceparent(std::string_view value) {
+  if (value.size() > max_name_length) {
+    throw Error(ErrorCode::invalid_argument, concat("a traceparent is at most ", max_name_length, " bytes"));
+  }
+  traceparent = std::make_shared<const std::string>(value);
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,112 @@
+#include "runtime/timer_queue.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace askbus::detail {
+namespace {
+
+TimePoint round_up(TimePoint due) {
+  using std::chrono::milliseconds;
+  return due >= never - milliseconds(1) ? never : TimePoint(std::chrono::ceil<milliseconds>(due));
+}
+
+std::size_t shard_of_this_thread() {
+  thread_local const std::size_t shard =
+      std::hash<std::thread::id>()(std::this_thread::get_id()) % TimerQueue::shard_count;
+  return shard;
+}
+
+}  // namespace
+
+Alarm::Alarm() : shard_(shard_of_this_thread()) {}
+
+void TimerQueue::arm(std::shared_ptr<Alarm> alarm, TimePoint due) {
+  due = round_up(due);
+  Shard& shard = shards_.at(alarm->shard_);
+  std::unique_lock lock(shard.mutex);
+  if (shard.closed) {
+    lock.unlock();
+    return alarm->abandon();
+  }
+  if (shard.recent == nullptr || shard.recent->due != due) {
+    if (shard.recent != nullptr && !shard.recent->first) shard.buckets.erase(TimePoint(shard.recent->due));
+    shard.recent = &shard.buckets.try_emplace(shard.buckets.end(), due, AlarmBucket{.due = due})->second;
+  }
+  AlarmBucket& bucket = *shard.recent;
+  alarm->bucket_ = &bucket;
+  alarm->previous_ = std::exchange(bucket.last, alarm.get());
+  std::shared_ptr<Alarm>& place = alarm->previous_ != nullptr ? alarm->previous_->next_ : bucket.first;
+  place = std::move(alarm);
+  lock.unlock();
+  if (due < planned_.load()) on_earlier_();
+}
+
+void TimerQueue::disarm(Alarm& alarm) {
+  Shard& shard = shards_.at(alarm.shard_);
+  std::shared_ptr<Alarm> owner;  // Released after the lock, since that may destroy the alarm.
+  const std::scoped_lock lock(shard.mutex);
+  AlarmBucket* const bucket = alarm.bucket_;
+  if (bucket == nullptr) return;
+  owner = unlink(alarm);
+  if (!bucket->first && bucket != shard.recent) shard.buckets.erase(TimePoint(bucket->due));
+}
+
+TimePoint TimerQueue::ring_due(TimePoint now) {
+  planned_ = never;  // An alarm that is armed behind the scan asks for another.
+  Due due;
+  const TimePoint next = take_due(now, due);
+  planned_ = next;
+  std::ranges::stable_sort(due, {}, &Due::value_type::first);
+  for (const auto& [time, alarm] : due) alarm->ring();
+  return next;
+}
+
+void TimerQueue::abandon_all() {
+  Due all;
+  take_due(never, all);
+  for (const auto& [time, alarm] : all) alarm->abandon();
+}
+
+void TimerQueue::close() {
+  for (Shard& shard : shards_) {
+    const std::scoped_lock lock(shard.mutex);
+    shard.closed = true;
+  }
+  abandon_all();
+}
+
+std::size_t TimerQueue::count_asks() const {
+  std::size_t count = 0;
+  for (const Shard& shard : shards_) {
+    const std::scoped_lock lock(shard.mutex);
+    for (const auto& [due, bucket] : shard.buckets) {
+      for (const Alarm* alarm = bucket.last; alarm != nullptr; alarm = alarm->previous_)
+        count += alarm->is_ask() ? 1 : 0;
+    }
+  }
+  return count;
+}
+
+std::shared_ptr<Alarm> TimerQueue::unlink(Alarm& alarm) {
+  AlarmBucket& bucket = *std::exchange(alarm.bucket_, nullptr);
+  (alarm.next_ ? alarm.next_->previous_ : bucket.last) = alarm.previous_;
+  return std::exchange(alarm.previous_ != nullptr ? alarm.previous_->next_ : bucket.first, std::move(alarm.next_));
+}
+
+TimePoint TimerQueue::take_due(TimePoint now, Due& due) {
+  TimePoint next = never;
+  for (Shard& shard : shards_) {
+    const std::scoped_lock lock(shard.mutex);
+    auto each = shard.buckets.begin();
+    for (; each != shard.buckets.end() && each->first <= now; each = shard.buckets.erase(each)) {
+      AlarmBucket& bucket = each->second;
+      while (bucket.first) due.emplace_back(bucket.due, unlink(*bucket.first));
+      if (shard.recent == &bucket) shard.recent = nullptr;
+    }
+    if (each != shard.buckets.end()) next = std::min(next, each->first);
+  }
+  return next;
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <askbus/detail/alarm.hpp>
+#include <askbus/time.hpp>
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <vector>
+
+namespace askbus::detail {
+
+/// The alarms that are due in the same millisecond, oldest first.
+struct AlarmBucket {
+  TimePoint due;
+  std::shared_ptr<Alarm> first;
+  Alarm* last = nullptr;
+};
+
+/// One queue for the timeouts of asks, for timers and for backoff. Arming and disarming take constant time, as most
+/// alarms join the bucket of the one before, and threads use different shards. Any thread may call it.
+class TimerQueue {
+ public:
+  static constexpr std::size_t shard_count = 8;
+
+  /// `on_earlier` is called when an alarm is due before the time that ring_due() last returned.
+  explicit TimerQueue(std::function<void()> on_earlier) : on_earlier_(std::move(on_earlier)) {}
+  ~TimerQueue() { close(); }
+  TimerQueue(const TimerQueue&) = delete;
+  TimerQueue& operator=(const TimerQueue&) = delete;
+
+  void arm(std::shared_ptr<Alarm> alarm, TimePoint due);
+  void disarm(Alarm& alarm);
+
+  /// Rings what is due, in order, and returns when the next one is. One thread calls it.
+  TimePoint ring_due(TimePoint now);
+
+  void abandon_all();
+
+  /// Abandons all, now and whenever one is armed.
+  void close();
+
+  [[nodiscard]] std::size_t count_asks() const;
+
+ private:
+  using Due = std::vector<std::pair<TimePoint, std::shared_ptr<Alarm>>>;
+
+  struct alignas(64) Shard {
+    mutable std::mutex mutex;
+    std::map<TimePoint, AlarmBucket> buckets;
+    AlarmBucket* recent = nullptr;  // Kept even when empty: the next alarm is likely to want it.
+    bool closed = false;
+  };
+
+  static std::shared_ptr<Alarm> unlink(Alarm& alarm);
+  TimePoint take_due(TimePoint now, Due& due);
+
+  std::function<void()> on_earlier_;
+  std::array<Shard, shard_count> shards_;
+  std::atomic<TimePoint> planned_ = never;
+};
+
+}  // namespace askbus::detail

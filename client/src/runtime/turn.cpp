@@ -1,0 +1,152 @@
+// The half of Cell that runs on a worker: one bounded turn of signals, callbacks and mail.
+#include <bit>
+
+#include "runtime/cell.hpp"
+#include "runtime/notice.hpp"
+#include "runtime/runtime.hpp"
+#include "runtime/this_thread.hpp"
+
+namespace askbus::detail {
+namespace {
+
+/// Says when a turn has lasted long enough. It reads the clock seldom, and never for a turn of one or two steps.
+class TurnLimit {
+ public:
+  explicit TurnLimit(const Runtime& runtime) : runtime_(runtime) {}
+
+  bool reached() {
+    ++steps_;
+    if (steps_ == first_look) started_ = runtime_.now();
+    if (steps_ <= first_look || !(std::has_single_bit(steps_) || steps_ % 64 == 0)) return false;
+    return steps_ >= most_steps || runtime_.now() - started_ >= longest;
+  }
+
+ private:
+  static constexpr unsigned first_look = 3;
+  static constexpr unsigned most_steps = 2048;
+  static constexpr Duration longest = std::chrono::microseconds(200);
+
+  const Runtime& runtime_;
+  unsigned steps_ = 0;
+  TimePoint started_;
+};
+
+Error withdrawal(const Asker& asker, TimePoint now) {
+  if (now >= asker.deadline()) return {ErrorCode::timeout, "its time ran out while it was queued"};
+  return {ErrorCode::cancelled, "its caller stopped waiting while it was queued"};
+}
+
+}  // namespace
+
+bool Cell::run() {
+  ThisThread& thread = this_thread();
+  const Scoped in_turn(thread.cell, this);
+  const Scoped no_message(thread.context, nullptr);
+  const Scoped blocking(thread.may_block, own_thread_);
+  life_.advance();
+  for (TurnLimit limit(runtime()); step();) {
+    life_.advance();
+    if (limit.reached()) break;
+  }
+  return inbox_.end_turn(takes_mail());
+}
+
+bool Cell::takes_mail() const {
+  return life_.takes_mail() && !(extras_ && (extras_->calls.block_mail() || extras_->hold.holds()));
+}
+
+// After each batch of callbacks one message gets its chance, so that neither can starve the other.
+bool Cell::step() {
+  if (const auto signal = inbox_.next_control()) return signal->run(), true;
+  if (!mail_is_due_) mail_is_due_ = inbox_.take_callbacks();
+  if (const auto callback = inbox_.next_callback()) return run_job(*callback, "a callback"), true;
+  mail_is_due_ = false;
+  return takes_mail() && handle_next_mail();
+}
+
+bool Cell::handle_next_mail() {
+  Mail* const mail = inbox_.front();
+  if (mail == nullptr) return false;
+  const Payload message = mail->front();
+  if (message.type == &Notice::type) {
+    run_job(*static_cast<Job*>(message.object), "a timer");
+  } else {
+    handle(message, mail->context, mail);
+  }
+  inbox_.pop();
+  return true;
+}
+
+void Cell::run_job(Job& job, std::string_view doing) {
+  if (job.generation != 0 && job.generation != life_.generation()) return;
+  try {
+    job.run();
+  } catch (...) {
+    life_.threw(std::current_exception(), doing, nullptr);
+  }
+}
+
+void Cell::handle(const Payload& message, const Context& context, Mail* mail) {
+  if (message.name == poison_pill_type) return take_poison(message, context, mail);
+  const bool asked = context.asker != nullptr;
+  const Handler::Function handler = find_handler(message, asked);
+  if (handler == nullptr) {
+    const Error why(ErrorCode::unhandled,
+                    concat("the endpoint has no ", asked ? "receive_and_reply" : "receive", " for that type"));
+    return runtime().dead_letters().bury(*this, message, mail, why);
+  }
+  if (asked && !context.asker->begin(runtime())) {
+    return runtime().dead_letters().bury(*this, message, mail, withdrawal(*context.asker, runtime().now()));
+  }
+  call(handler, message, context, mail);
+}
+
+void Cell::take_poison(const Payload& message, const Context& context, Mail* mail) {
+  if (const auto denial = denies_stop(dynamic_cast<ForeignMail*>(mail) != nullptr)) {
+    return runtime().dead_letters().bury(*this, message, mail, *denial);
+  }
+  if (context.asker) watches().add_watcher(context.asker);
+  life_.poison();
+}
+
+Handler::Function Cell::find_handler(const Payload& message, bool asked) const {
+  const std::span<const Handler> handlers = life_.endpoint_class().handlers;
+  const auto function = asked ? &Handler::receive_and_reply : &Handler::receive;
+  if (message.type != nullptr) {
+    const auto same = std::ranges::find(handlers, message.type, &Handler::type);
+    if (same != handlers.end()) return (*same).*function;
+    if (message.type->encode == nullptr) return nullptr;
+  }
+  Handler::Function for_any_type = nullptr;
+  for (const Handler& handler : handlers) {
+    if (handler.type == nullptr) {
+      for_any_type = handler.*function;
+    } else if (handler.type->name == message.name && handler.type->encode != nullptr) {
+      return handler.*function;
+    }
+  }
+  return for_any_type;
+}
+
+void Cell::call(Handler::Function handler, const Payload& message, const Context& context, Mail* mail) {
+  const Scoped in_message(this_thread().context, &context);
+  Delivery delivery{.payload = message, .context = context, .cell = *this, .runtime = &runtime()};
+  try {
+    handler(life_.object(), delivery);
+  } catch (...) {
+    if (!delivery.opened) {
+      return runtime().dead_letters().bury(*this, message, mail,
+                                           {ErrorCode::bad_message, what(std::current_exception())});
+    }
+    const bool unanswered = !delivery.deferred || delivery.deferred->settle();
+    life_.threw(std::current_exception(), message.name, unanswered ? context.asker.get() : nullptr);
+  }
+  if (!delivery.coroutine) return;
+  calls().launch({.name = std::string(message.name),
+                  .context = context,
+                  .argument = std::move(delivery.message),
+                  .coroutine = std::move(delivery.coroutine),
+                  .finish = delivery.finish});
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,50 @@
+#include "runtime/watches.hpp"
+
+#include "runtime/cell.hpp"
+
+namespace askbus::detail {
+
+void Watches::watch(const RpcEndpointRef& target) {
+  if (!target) throw Error(ErrorCode::invalid_argument, "cannot watch an empty ref");
+  if (watched_.contains(target)) return;
+  const auto watch = make_promise<std::string>(target.recipient(), {}, forever);
+  watched_[target] = watch;
+  // As a notice, it keeps its place behind the last mail from the target.
+  watch->then_at_once(make_job([this, cell = cell_.shared_from_this(), target, watch] {
+    if (!watch->withdrawn()) cell->post_notice(make_job([this, target, watch] { report(target, *watch); }));
+  }));
+  target.recipient()->signal(Signal::watch, watch);
+}
+
+void Watches::unwatch(const RpcEndpointRef& target) {
+  if (const auto entry = watched_.extract(target)) entry.mapped()->cancel("unwatched");
+}
+
+void Watches::add_watcher(std::shared_ptr<Asker> watcher) {
+  if (watchers_.size() == watchers_.capacity()) {
+    std::erase_if(watchers_, [](const auto& each) { return each->withdrawn(); });
+    watchers_.reserve(2 * watchers_.size());
+  }
+  watchers_.push_back(std::move(watcher));
+}
+
+void Watches::end(const std::string& epitaph) {
+  for (const auto& [target, watch] : std::exchange(watched_, {})) watch->cancel("the watcher has stopped");
+  for (const auto& watcher : std::exchange(watchers_, {})) fulfil(*watcher, epitaph);
+}
+
+void Watches::report(const RpcEndpointRef& target, Outcome<std::string>& watch) {
+  const auto found = watched_.find(target);
+  if (found == watched_.end() || found->second.get() != &watch) return;
+  watched_.erase(found);
+  Terminated terminated{.ref = target};
+  if (Result<std::string> epitaph = watch.result()) {
+    terminated.text = std::move(epitaph).value();
+  } else {
+    terminated.reason = ErrorCode::unreachable;
+    terminated.text = epitaph.error().what();
+  }
+  cell_.life().run_hook("on_terminated", &EndpointClass::on_terminated, std::move(terminated));
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,6 @@
+// For testing endpoints: an env that is stepped by hand on a fake clock, and a probe that expects messages.
+#pragma once
+
+#include <askbus/askbus.hpp>
+#include <askbus/testkit/probe.hpp>
+#include <askbus/testkit/test_env.hpp>
