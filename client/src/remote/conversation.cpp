@@ -53,6 +53,7 @@ bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std:
 
 void Conversation::pump(TimePoint now) {
   now_ = now;
+  filling_ = false;
   if (has_ended()) return;
   if (!session_.has_opened() && peer_->has_frames()) {
     session_.open(now);
@@ -61,7 +62,7 @@ void Conversation::pump(TimePoint now) {
   if (intake_) intake_->throttle().review(false);
   send_what_was_said();
   while (session_.has_room()) {
-    std::optional<Batch> batch = peer_->take_frame();
+    std::optional<Batch> batch = peer_->take_frame(now, filling_);
     if (!batch) break;
     reported_in_flight_ += batch->bytes.size();
     send(std::move(*batch));

@@ -24,6 +24,9 @@ class Conversation final : Session::Wire {
   /// Sends what there is to send.
   void pump(TimePoint now);
 
+  /// Whether pump() left a frame open that senders are still filling, and must be called again without waiting.
+  [[nodiscard]] bool filling() const { return filling_; }
+
   /// Returns when to call it next.
   TimePoint tick(TimePoint now);
 
@@ -77,6 +80,7 @@ class Conversation final : Session::Wire {
   std::optional<Error> too_large_;
   std::size_t reported_in_flight_ = 0;
   TimePoint next_report_;
+  bool filling_ = false;
   bool bounced_ = false;
   bool troubled_ = false;
   bool leaving_ = false;

@@ -78,7 +78,7 @@ TimePoint Exchange::work(TimePoint now) {
   advance_flushes();
   pump_touched();
   if (closing_) advance_close();
-  return next_tick_;
+  return touched_.empty() ? next_tick_ : now;
 }
 
 Conversation& Exchange::conversation_with(const std::shared_ptr<Peer>& peer) {
@@ -148,15 +148,17 @@ void Exchange::touch(const Conversation& conversation) {
 
 void Exchange::pump_touched() {
   if (touched_.empty()) return;
-  for (const std::shared_ptr<Peer>& peer : touched_) {
+  std::ranges::sort(touched_, {}, &Peer::incarnation);
+  touched_.erase(std::unique(touched_.begin(), touched_.end()), touched_.end());
+  std::erase_if(touched_, [this](const std::shared_ptr<Peer>& peer) {
     const auto found = conversations_.find({peer->name(), peer->incarnation()});
-    if (found == conversations_.end()) continue;
+    if (found == conversations_.end()) return true;
     found->second.pump(now_);
-    if (!found->second.has_ended()) continue;
+    if (!found->second.has_ended()) return !found->second.filling();
     found->second.settle();
     conversations_.erase(found);
-  }
-  touched_.clear();
+    return true;
+  });
   next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
 }
 
@@ -164,7 +166,7 @@ void Exchange::tick() {
   TimePoint next = std::min(now_ + runtime_->options().heartbeat, finder_.review(now_));
   for (auto& [key, conversation] : conversations_) {
     next = std::min(next, conversation.tick(now_));
-    if (conversation.has_ended()) touch(conversation);
+    if (conversation.has_ended() || conversation.filling()) touch(conversation);
   }
   links_.hang_up_unwanted(now_);
   if (registered_) check_registration();

@@ -31,7 +31,7 @@ class Exchange {
 
   void on_frame(LinkId link, const wire::Frame& frame, TimePoint now);
 
-  /// Returns when to call it next.
+  /// Returns when to call it next. `now` itself means as soon as the senders have had the core for a moment.
   TimePoint work(TimePoint now);
 
   /// Whether the transport has been closed, and all is settled.

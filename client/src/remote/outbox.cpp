@@ -28,10 +28,19 @@ std::optional<Batch> Outbox::take() {
   if (queue_.empty()) return std::nullopt;
   Batch batch = std::move(queue_.front());
   queue_.pop_front();
+  count_at_last_look_ = 0;
+  busy_ = batch.count > 1;
   queued_count_ -= batch.count;
   queued_bytes_ -= batch.bytes.size();
   set_in_flight(in_flight_count_ + batch.count, in_flight_bytes_ + batch.bytes.size());
   return batch;
+}
+
+bool Outbox::is_filling(TimePoint now) {
+  constexpr Duration longest_fill = std::chrono::microseconds(300);
+  if (queue_.size() != 1 || (!busy_ && queued_count_ == 1)) return false;
+  if (count_at_last_look_ == 0) first_look_ = now;
+  return std::exchange(count_at_last_look_, queued_count_) != queued_count_ && now - first_look_ < longest_fill;
 }
 
 void Outbox::set_in_flight(std::size_t count, std::size_t bytes) {

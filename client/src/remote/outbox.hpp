@@ -22,6 +22,9 @@ class Outbox {
   /// The oldest frame, open or not: an idle outbox sends at once, and a busy one has had time to fill it.
   std::optional<Batch> take();
 
+  /// Whether the only frame is worth leaving open for now: senders are busy and have added to it since the last call.
+  bool is_filling(TimePoint now);
+
   /// How many frames have been started. Once as many have been taken, all that is here now has gone.
   [[nodiscard]] std::uint64_t frames_started() const { return frames_started_; }
   [[nodiscard]] std::uint64_t frames_taken() const { return frames_started_ - queue_.size(); }
@@ -44,6 +47,10 @@ class Outbox {
   std::size_t queued_bytes_ = 0;
   std::size_t in_flight_count_ = 0;
   std::size_t in_flight_bytes_ = 0;
+
+  std::size_t count_at_last_look_ = 0;
+  TimePoint first_look_;
+  bool busy_ = false;  // The last frame had more than one envelope.
 
   // The route of the last envelope in the open frame. The path matters only if the uid is 0.
   std::uint64_t last_target_ = 0;

@@ -152,8 +152,10 @@ std::size_t Peer::backlog() const {
   return outbox_.bytes();
 }
 
-std::optional<Batch> Peer::take_frame() {
+std::optional<Batch> Peer::take_frame(TimePoint now, bool& filling) {
   const std::scoped_lock lock(mutex_);
+  filling = outbox_.is_filling(now);
+  if (filling) return std::nullopt;
   std::optional<Batch> batch = outbox_.take();
   loop_knows_ = !outbox_.empty();
   return batch;

@@ -57,7 +57,10 @@ class Peer final : public detail::Ledger, public std::enable_shared_from_this<Pe
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> frames_taken_and_started() const;
   [[nodiscard]] bool has_frames() const;
   [[nodiscard]] std::size_t backlog() const;
-  std::optional<Batch> take_frame();
+
+  /// Sets `filling`, and gives nothing, if the next frame should be left open until the next look.
+  std::optional<Batch> take_frame(TimePoint now, bool& filling);
+
   std::shared_ptr<Pending> take_ask(std::uint64_t id);
   void set_in_flight(std::size_t count, std::size_t bytes);
   void set_trouble(std::string trouble);

@@ -60,8 +60,10 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
       loop_->poller.read();
       if (now >= next_dialer_tick_) tick_dialers(now);
       const TimePoint next_listener_tick = listener_ ? listener_->tick(now) : never;
-      const TimePoint next_work = exchange_.work(clock_now());
+      const TimePoint after_reading = clock_now();
+      const TimePoint next_work = exchange_.work(after_reading);
       if (exchange_.closed()) break;
+      if (next_work == after_reading) std::this_thread::yield();
       loop_->poller.wait(std::min({next_work, next_dialer_tick_, next_listener_tick}));
     }
     if (listener_) listener_->say_bye();
@@ -100,7 +102,8 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
   void send(LinkId link, const wire::Header& header, std::string_view payload) override {
     const wire::Buffer head = wire::encode_frame(header);
     zmq::message_t frame(head.size() + payload.size());
-    std::ranges::copy(payload, std::ranges::copy(head.view(), frame.data<char>()).out);
+    head.view().copy(frame.data<char>(), head.size());
+    payload.copy(frame.data<char>() + head.size(), payload.size());
     if (const auto dialer = dialers_.find(link); dialer != dialers_.end())
       return dialer->second->send(std::move(frame));
     if (!listener_) return;

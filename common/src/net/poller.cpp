@@ -50,7 +50,7 @@ void Poller::revisit(int descriptor) {
 
 void Poller::wait(TimePoint deadline) {
   const auto ready = [this] { return collect(0) || state_ == State::woken; };
-  if (!ready_.empty()) {
+  if (!ready_.empty() || deadline <= std::chrono::steady_clock::now()) {
     collect(0);
   } else if (!patience_.look(ready)) {
     State busy = State::busy;
