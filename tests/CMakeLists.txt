@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# What every test binary shares, with the precompiled header.
+add_library(askbus_test_support STATIC support/process.cpp)
+target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/common/src ${PROJECT_SOURCE_DIR}/client/src
+                           ${PROJECT_SOURCE_DIR}/client/testkit/src ${PROJECT_SOURCE_DIR}/broker/src)
+target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::remote askbus::net GTest::gmock_main)
+target_compile_options(askbus_test_support PUBLIC -O1 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+target_precompile_headers(askbus_test_support PRIVATE <askbus/broker.hpp> <askbus/testkit.hpp> <gmock/gmock.h>
+                          <filesystem> <future> <latch> <random> <thread>)
+
+# askbus_test(NAME SOURCE...) makes the binary NAME, and a CTest test for each of its tests.
+function(askbus_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE askbus_test_support)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name} PRIVATE -fPIC) # As the precompiled header was.
+  target_precompile_headers(${name} REUSE_FROM askbus_test_support)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 900)
+endfunction()
+
+add_subdirectory(unit)
+add_subdirectory(compile)
+add_subdirectory(simulation)
+add_subdirectory(fuzz)
+add_subdirectory(system)

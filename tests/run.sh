@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+usage="usage: tests/run.sh [--full] [--preset release|asan|tsan] [CTEST OPTION...]
+  --full  runs the long forms too: soaks, long fuzzing, packaging"
+preset=release
+while (($#)); do
+  case $1 in
+    --full) export ASKBUS_FULL=1 ;;
+    --preset) preset=${2:?$usage} && shift ;;
+    -h | --help) echo "$usage" && exit ;;
+    *) break ;;
+  esac
+  shift
+done
+
+deploy/install-deps.sh build test
+cmake --preset "$preset" --log-level=WARNING -DASKBUS_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR="${CI:-OFF}" >/dev/null
+cmake --build --preset "$preset" --parallel "$(nproc)"
+ctest --test-dir "build/$preset" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"

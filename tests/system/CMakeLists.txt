@@ -1,0 +1,3 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+askbus_test(system_tests ${sources})
+add_dependencies(system_tests askbus-broker)
