@@ -25,7 +25,7 @@ void serve(const askbus::BrokerOptions& options) {
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // Before any thread starts, so that they all inherit it.
-  std::signal(SIGPIPE, SIG_IGN);  // NOLINT(cert-err33-c): a log that nobody reads must not end the broker
+  std::signal(SIGPIPE, SIG_IGN);                  // A log that nobody reads must not end the broker.
   raise_descriptor_limit();
 
   const askbus::Broker broker(options);

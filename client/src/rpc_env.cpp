@@ -131,12 +131,11 @@ Selection RpcEnv::select(std::string_view uri_or_path) const {
   return {wiring_->runtime, Uri::parse(uri_or_path, "/user")};
 }
 
-void RpcEnv::stop(
-    const RpcEndpointRef& ref) const {  // NOLINT(*-to-static): a ref knows its own way, but users look here
+void RpcEnv::stop(const RpcEndpointRef& ref) const {
   if (ref) ref.recipient()->signal(Signal::stop, nullptr);
 }
 
-Future<void> RpcEnv::graceful_stop(const RpcEndpointRef& ref, Duration timeout) const {  // NOLINT(*-to-static)
+Future<void> RpcEnv::graceful_stop(const RpcEndpointRef& ref, Duration timeout) const {
   if (!ref) throw Error(ErrorCode::invalid_argument, "cannot stop an empty ref");
   const auto ended =
       make_promise(ref.recipient(), concat("graceful_stop of ", ref.uri()), std::max(timeout, Duration(1)));

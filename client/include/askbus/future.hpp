@@ -20,7 +20,7 @@ class Future : public detail::Awaitable {
   Future& operator=(Future&&) noexcept = default;
 
   /// Blocks, and throws the Error. On the pool, where blocking could deadlock, it throws unless ready() has said yes.
-  T get() const {  // NOLINT(*-nodiscard): may be only a wait
+  T get() const {
     state()->wait(forever);
     return static_cast<T>(state_->take());
   }

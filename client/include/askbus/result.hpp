@@ -31,7 +31,7 @@ class Result {
 
   /// Throws the Error, if there is one.
   Value& value() & { return check(), std::get<0>(outcome_); }
-  const Value& value() const& { return check(), std::get<0>(outcome_); }  // NOLINT(*-nodiscard): may be only a check
+  const Value& value() const& { return check(), std::get<0>(outcome_); }
   Value value() && { return std::move(value()); }
 
   [[nodiscard]] const Error& error() const {

@@ -32,7 +32,6 @@ class RpcEndpoint {
 
   // Hooks. To use one, declare it public, with the same parameters and no `override`. All but on_stop, on_error and
   // pre_restart may return Task<>.
-  // NOLINTBEGIN(readability-convert-member-functions-to-static)
 
   /// Runs to its end before any mail. If it throws, the endpoint stops.
   void on_start() {}
@@ -57,8 +56,6 @@ class RpcEndpoint {
 
   /// A link has broken or cannot be made. The env keeps trying.
   void on_network_error(const Error& /*error*/) {}
-
-  // NOLINTEND(readability-convert-member-functions-to-static)
 
   [[nodiscard]] RpcEndpointRef self() const;
   [[nodiscard]] RpcEndpointRef parent() const;

@@ -186,7 +186,7 @@ void Conversation::send_what_was_said() {
 }
 
 void Conversation::send(Batch batch) {
-  const Links::Link& link = *links_.find(*session_.route());  // NOLINT(*-unchecked-optional-access): it has room
+  const Links::Link& link = *links_.find(*session_.route());
   const std::size_t limit = std::min(session_.peer_max_message_size(), link.far_end.max_message_size);
   if (batch.bytes.size() <= largest_batch(limit)) return session_.send(std::move(batch), now_);
   const std::string whose =

@@ -13,6 +13,7 @@ constexpr Duration pause_after_refusal = 1s;
 Dialer::Dialer(net::Loop& loop, Setup setup, Handler& handler)
     : loop_(loop), setup_(std::move(setup)), handler_(handler), id_(loop.link_ids.next()) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
 Dialer::~Dialer() {
   if (!up_ || broken_) return;
   say(wire::Bye{});

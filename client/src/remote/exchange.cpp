@@ -149,7 +149,7 @@ void Exchange::touch(const Conversation& conversation) {
 void Exchange::pump_touched() {
   if (touched_.empty()) return;
   std::ranges::sort(touched_, {}, &Peer::incarnation);
-  touched_.erase(std::unique(touched_.begin(), touched_.end()), touched_.end());
+  touched_.erase(std::ranges::unique(touched_).begin(), touched_.end());
   std::erase_if(touched_, [this](const std::shared_ptr<Peer>& peer) {
     const auto found = conversations_.find({peer->name(), peer->incarnation()});
     if (found == conversations_.end()) return true;
@@ -196,7 +196,7 @@ void Exchange::check_registration() {
 }
 
 void Exchange::advance_close() {
-  const TimePoint deadline = closing_->deadline;  // NOLINT(*-unchecked-optional-access): work() has checked
+  const TimePoint deadline = closing_->deadline;
   if (finder_.idle()) {
     take_requests();
     for (auto& [key, conversation] : conversations_) {

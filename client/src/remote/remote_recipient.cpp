@@ -5,9 +5,8 @@
 
 namespace askbus::remote {
 
-Body::Body(const detail::Payload& payload,
-           std::size_t limit)  // NOLINT(*-member-init): `storage_` is written before it is read
-    : buffer_(storage_, limit), view_(payload.body) {
+// NOLINTNEXTLINE(*-member-init): `storage_` is written before it is read
+Body::Body(const detail::Payload& payload, std::size_t limit) : buffer_(storage_, limit), view_(payload.body) {
   if (payload.type != nullptr) {
     detail::encode(payload, buffer_);
     view_ = buffer_.view();

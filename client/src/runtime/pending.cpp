@@ -102,8 +102,8 @@ void Pending::cancel_all(Asks asks, std::string_view why) {
   }
 }
 
-void Pending::fail_if_waiting_on(
-    const Recipient& endpoint) {  // NOLINT(misc-no-recursion): as deep as when_all is nested
+// NOLINTNEXTLINE(misc-no-recursion): only as deep as when_all is nested
+void Pending::fail_if_waiting_on(const Recipient& endpoint) {
   for (const auto& part : parts()) part->fail_if_waiting_on(endpoint);
   if (!is_ask_ || target_.get() != &endpoint) return;
   if (const std::scoped_lock lock(mutex_); may_have_run_) return;

@@ -88,7 +88,7 @@ void RpcEndpoint::supervise_children(Supervision supervision) {
   in_turn(cell_).life().supervise_children(std::move(supervision));
 }
 
-void RpcEndpoint::stop(const RpcEndpointRef& ref) const {  // NOLINT(*-to-static): it belongs with watch() and spawn()
+void RpcEndpoint::stop(const RpcEndpointRef& ref) const {
   if (ref) ref.recipient()->signal(detail::Signal::stop, nullptr);
 }
 

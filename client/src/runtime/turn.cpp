@@ -17,7 +17,7 @@ class TurnLimit {
   bool reached() {
     ++steps_;
     if (steps_ == first_look) started_ = runtime_.now();
-    if (steps_ <= first_look || !(std::has_single_bit(steps_) || steps_ % 64 == 0)) return false;
+    if (steps_ <= first_look || (!std::has_single_bit(steps_) && steps_ % 64 != 0)) return false;
     return steps_ >= most_steps || runtime_.now() - started_ >= longest;
   }
 

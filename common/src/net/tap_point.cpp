@@ -22,8 +22,8 @@ class Loan {
   static zmq::message_t lend(std::unique_ptr<Loan> loan) {
     const std::string_view bytes = loan->record_->view();
     const auto give_back = [](void*, void* lent) { std::unique_ptr<Loan>(static_cast<Loan*>(lent)).reset(); };
-    return {const_cast<char*>(bytes.data()), bytes.size(), give_back,
-            loan.release()};  // NOLINT(*-const-cast): only read
+    // NOLINTNEXTLINE(*-const-cast): libzmq only reads it
+    return {const_cast<char*>(bytes.data()), bytes.size(), give_back, loan.release()};
   }
 
  private:
