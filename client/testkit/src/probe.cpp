@@ -55,6 +55,16 @@ void ProbeBase::unwatch(const RpcEndpointRef& target) {
   in_turn([target](RpcEndpoint& probe) { probe.unwatch(target); });
 }
 
+void ProbeBase::watch_dead_letters() {
+  env_.on_dead_letter([while_it_lives = std::weak_ptr(arrivals_)](const DeadLetter& letter) {
+    if (const auto arrivals = while_it_lives.lock()) {
+      arrivals->push({.what = concat("a dead letter: ", letter.type, " to ", letter.target, ": ", letter.text),
+                      .value = std::make_shared<DeadLetter>(letter),
+                      .sender = {}});
+    }
+  });
+}
+
 void ProbeBase::expect_nothing(Duration during) {
   if (const auto arrival = arrivals_->pop(ref_, during)) mismatch("nothing", *arrival);
 }

@@ -2,5 +2,7 @@
 #pragma once
 
 #include <askbus/askbus.hpp>
+#include <askbus/testkit/captured_log.hpp>
 #include <askbus/testkit/probe.hpp>
 #include <askbus/testkit/test_env.hpp>
+#include <askbus/testkit/unexpected.hpp>

@@ -1,16 +1,11 @@
 #pragma once
 
 #include <askbus/rpc_env.hpp>
+#include <askbus/testkit/unexpected.hpp>
 
 #include <any>
 
 namespace askbus::testkit {
-
-/// What a Probe throws when it does not get what the test expects.
-class Unexpected : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// An ask that a Probe got, for the test to answer.
 template <class M>
@@ -44,6 +39,14 @@ class ProbeBase {
 
   /// The next thing to arrive must be a Terminated.
   Terminated expect_terminated(Duration within = default_patience) { return take<Terminated>("Terminated", within); }
+
+  /// From now on the env's dead letters arrive here too, and are not logged.
+  void watch_dead_letters();
+
+  /// The next thing to arrive must be a dead letter.
+  DeadLetter expect_dead_letter(Duration within = default_patience) {
+    return take<DeadLetter>("a dead letter", within);
+  }
 
   /// Nothing may arrive for so long. On a TestEnv that takes no real time.
   void expect_nothing(Duration during);
@@ -138,7 +141,7 @@ class Probe : public ProbeBase {
       note("an ask of " + sent<M>(), Asked<M>{std::move(message), std::move(responder)});
     }
 
-    void on_terminated(const Terminated& terminated) { note("Terminated", terminated); }
+    void on_terminated(const Terminated& terminated) { note("Terminated of " + terminated.ref.path(), terminated); }
 
    private:
     template <class T>

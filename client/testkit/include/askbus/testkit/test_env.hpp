@@ -18,7 +18,7 @@ class TestEnv : public RpcEnv {
   /// Gives one endpoint one turn. Returns false if there was nothing to do.
   bool step();
 
-  /// Steps until there is nothing to do. The clock stands still.
+  /// Steps until there is nothing to do. The clock stands still. With endless mail, use step().
   void run();
 
   /// Moves the clock on, running each timer at its time and all that follows from it.
