@@ -38,10 +38,7 @@ class RpcEnv::Wiring {
     ended_ = when_ended(guardians.system, forever);
   }
 
-  ~Wiring() {
-    finish();
-    runtime->dead_letters().close();
-  }
+  ~Wiring() { finish(); }
 
   Wiring(const Wiring&) = delete;
   Wiring& operator=(const Wiring&) = delete;
@@ -64,7 +61,7 @@ class RpcEnv::Wiring {
     shutdown();
     ended_.state()->wait(forever);
     poll_loop_ = nullptr;
-    runtime->engine().stop();
+    runtime->end();
   }
 
   std::shared_ptr<Runtime> runtime;
@@ -160,7 +157,8 @@ void RpcEnv::shutdown() { wiring_->shutdown(); }
 
 std::size_t RpcEnv::await_termination() {
   wiring_->terminated->wait(forever);
-  return wiring_->runtime->dead_letters().count();
+  const std::size_t stuck = count_stuck_mail(wiring_->guardians.user);
+  return stuck + wiring_->runtime->dead_letters().count();
 }
 
 }  // namespace askbus

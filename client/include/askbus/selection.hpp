@@ -16,8 +16,15 @@ class Selection {
     if (remote_) return remote_.send(std::forward<M>(message));
     if constexpr (std::is_constructible_v<detail::MessageOf<M>, M&>) {
       const std::vector<RpcEndpointRef> matches = all();
-      for (std::size_t i = 1; i < matches.size(); ++i) matches[i - 1].send(message);
-      matches.back().send(std::forward<M>(message));
+      std::exception_ptr first_refusal;
+      for (const RpcEndpointRef& match : matches) {
+        try {
+          &match == &matches.back() ? match.send(std::forward<M>(message)) : match.send(message);
+        } catch (const Error&) {
+          if (!first_refusal) first_refusal = std::current_exception();
+        }
+      }
+      if (first_refusal) std::rethrow_exception(first_refusal);
     } else {
       only().send(std::forward<M>(message));
     }

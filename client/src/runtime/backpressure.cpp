@@ -36,6 +36,7 @@ void hold_for(const std::shared_ptr<Recipient>& target, double overdraft) {
 }
 
 void slow_down_for(const std::shared_ptr<Recipient>& target, double overdraft) {
+  if (this_thread().trying) return;
   if (waits_for_room()) {
     wait_for_room(target, nullptr);
   } else {

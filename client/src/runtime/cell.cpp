@@ -39,7 +39,7 @@ double Cell::deliver(const Payload& message, const Postmark& postmark) {
   mail->context = {.sender = postmark.sender != nullptr ? postmark.sender->shared_from_this() : nullptr,
                    .asker = postmark.pending,
                    .traceparent = postmark.traceparent};
-  const Inbox::Posted posted = post(mail, message.name == poison_pill_type);
+  const Inbox::Posted posted = post(mail, message.name == poison_pill_type && !pill_queued_.exchange(true));
   if (!posted.taken) runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), inbox_.refusal());
   return posted.crowded ? fraction_of(runtime().options().inbox_limit, 1, 0) : 0;
 }
@@ -55,7 +55,11 @@ void Cell::post_notice(std::unique_ptr<Job> job) {
   post(notice, true);
 }
 
-void Cell::post_callback(std::unique_ptr<Job> job) { post_job(job, Inbox::Lane::callbacks); }
+void Cell::post_callback(std::unique_ptr<Job> job) {
+  if (post_job(job, Inbox::Lane::callbacks)) return;
+  run_on(*runtime().engine().pool(),
+         [dropped = std::move(job)] {});  // Users' destructors must not run on the poll loop.
+}
 
 bool Cell::post_job(std::unique_ptr<Job>& job, Inbox::Lane lane) {
   const Inbox::Posted posted = inbox_.post(job, lane);
@@ -77,7 +81,8 @@ void Cell::obey(Signal signal, const std::shared_ptr<Asker>& watcher) {
   }
   if (signal == Signal::stop) return stop();
   add_watcher(watcher);
-  if (signal == Signal::graceful_stop) post_notice(make_job([this] { life_.poison(); }));
+  if (signal == Signal::graceful_stop && !pill_queued_.exchange(true))
+    post_notice(make_job([this] { life_.poison(); }));
 }
 
 void Cell::keep_until_handled(std::shared_ptr<void> token) {
@@ -106,7 +111,6 @@ void Cell::end_timers() {
 }
 
 void Cell::close_mail(const std::string& epitaph) {
-  told_to_stop_ = true;
   const Error why = epitaph.empty() && runtime().shutting_down() ? runtime().shutdown_error() : has_stopped(epitaph);
   for (Chain<Mail> queued = inbox_.close_mail(why); !queued.empty(); queued.pop()) {
     runtime().dead_letters().bury_all(*this, queued.front(), why);

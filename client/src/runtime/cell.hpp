@@ -79,6 +79,7 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
 
   // For its Lifecycle.
   void end_timers();
+  void mark_stopping() { told_to_stop_ = true; }
   void close_mail(const std::string& epitaph);
   void end(const std::string& epitaph);
 
@@ -116,6 +117,7 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
   const bool allow_remote_stop_;
   bool mail_is_due_ = false;
   std::atomic<bool> told_to_stop_ = false;
+  std::atomic<bool> pill_queued_ = false;  // The first passes any limit; more would add nothing.
   std::atomic<int> suspended_handlers_ = 0;
 };
 

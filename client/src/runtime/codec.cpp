@@ -46,6 +46,8 @@ void encode(const Payload& payload, Buffer& body) {
     const auto* error = dynamic_cast<const Error*>(&problem);
     if (error != nullptr && error->code() == ErrorCode::too_large) throw;
     throw Error(ErrorCode::bad_message, concat("it cannot be encoded: ", problem.what()));
+  } catch (...) {
+    throw Error(ErrorCode::bad_message, "it cannot be encoded: its msgpack adaptor threw");
   }
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/hold.hpp"
 
 #include "runtime/cell.hpp"
+#include "runtime/runtime.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -9,9 +10,6 @@ constexpr Duration moment = std::chrono::milliseconds(25);
 
 /// How far past its own level an endpoint may raise a target. Without it, a ring of equals would crawl.
 constexpr double step = 0.1;
-
-/// An awaiting target is not filled beyond this part of its hard limit.
-constexpr double ceiling = 0.5;
 
 }  // namespace
 
@@ -46,8 +44,12 @@ void Hold::review() {
 
 double Hold::allowance_at(const Pressure& target, bool moved) const {
   const double lead = cell_.pressure().load - target.load;
-  if (target.awaiting && !moved && target.hard_load < ceiling) return std::max(1.0, lead);
-  return lead >= 0 ? lead + step : 0;
+  const double levelling = lead >= 0 ? lead + step : 0;
+  if (!target.awaiting || moved) return levelling;
+  // An awaiting target is filled no further than halfway from its limit to its hard limit.
+  const EnvOptions& options = cell_.runtime().options();
+  const double limit = fraction_of(options.hard_limit, options.inbox_limit.messages, options.inbox_limit.bytes);
+  return std::max(levelling, std::min(1.0, ((limit + 1) / 2 - target.hard_load) / limit));
 }
 
 }  // namespace askbus::detail

@@ -71,6 +71,11 @@ bool Inbox::busy() const {
   return scheduled_ || count_.load(hint) > 0;
 }
 
+std::size_t Inbox::count_waiting() const {
+  const std::scoped_lock lock(mutex_);
+  return count_.load(hint) - begun_.load(hint);
+}
+
 std::unique_ptr<Job> Inbox::next_control() {
   if (!has_control_.load(hint)) return nullptr;
   const std::scoped_lock lock(mutex_);
@@ -93,11 +98,16 @@ Mail* Inbox::front() {
     taken_.append(mail_);
     settle(lock);
   }
-  return taken_.empty() ? nullptr : &taken_.front();
+  if (taken_.empty()) return nullptr;
+  begun_.store(static_cast<std::uint32_t>(popped_count_ + 1), hint);
+  return &taken_.front();
 }
+
+void Inbox::note_progress() { progress_.store(progress_.load(hint) + 1, hint); }
 
 void Inbox::pop() {
   Mail& mail = taken_.front();
+  note_progress();
   ++popped_count_;
   popped_bytes_ += mail.bytes;
   if (mail.count == 1) return void(taken_.pop());
@@ -142,7 +152,7 @@ void Inbox::settle(std::unique_lock<std::mutex>& lock) {
   if (popped_count_ == 0) return;
   count_.store(count_.load(hint) - std::exchange(popped_count_, 0), hint);
   bytes_.store(bytes_.load(hint) - std::exchange(popped_bytes_, 0), hint);
-  note_progress();
+  begun_.store(0, hint);
   if (!rare_ || rare_->waiters.empty() || pressure().load > low_water) return;
   const auto waiters = rare_->waiters.take();
   lock.unlock();

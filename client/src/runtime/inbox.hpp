@@ -36,6 +36,9 @@ class Inbox {
   /// Whether it has mail, or is being run.
   [[nodiscard]] bool busy() const;
 
+  /// The messages whose turn has not begun.
+  [[nodiscard]] std::size_t count_waiting() const;
+
   /// Asks that have left the queue and are not yet answered. They count towards the hard limit.
   void count_unanswered(int change) { unanswered_ += change; }
   void set_awaiting(bool awaiting) { awaiting_ = awaiting; }
@@ -53,7 +56,7 @@ class Inbox {
   /// Drops the first message of front().
   void pop();
 
-  void note_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }  // A hint, which guards nothing.
+  void note_progress();
 
   /// Returns whether there is more to do, in which case it stays scheduled.
   bool end_turn(bool takes_mail);
@@ -91,7 +94,8 @@ class Inbox {
   std::atomic<bool> has_callbacks_ = false;
 
   std::atomic<bool> awaiting_ = false;
-  std::atomic<std::uint32_t> progress_ = 0;
+  std::atomic<std::uint32_t> progress_ = 0;  // Written only by the running thread, like the next.
+  std::atomic<std::uint32_t> begun_ = 0;     // Messages that front() has given and that `count_` still includes.
 
   // Only the running thread uses this part.
   Chain<Mail> taken_;

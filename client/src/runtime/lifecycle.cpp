@@ -41,7 +41,8 @@ bool Lifecycle::take_step() {
   switch (phase_) {
     case Phase::unborn: build(); return true;
     case Phase::running:
-      if (!poisoned_ || cell_.has_calls()) return false;
+      if (!poisoned_) return false;
+      if (cell_.has_calls()) return cell_.close_mail({}), false;  // They may be waiting on what is behind the pill.
       stop();
       return true;
     case Phase::restart_calls:
@@ -66,6 +67,7 @@ bool Lifecycle::take_step() {
       return true;
     case Phase::stop_mail:
       phase_ = Phase::stop_calls;
+      cell_.mark_stopping();
       cell_.close_mail(epitaph());
       return true;
     case Phase::stop_calls:
@@ -85,6 +87,7 @@ void Lifecycle::build() {
     const Scoped scope(this_thread().being_built, &cell_);
     object_ = factory_->build();
   } catch (...) {
+    retire_object();  // The constructor may have left timers and callbacks.
     return failed_to_start(std::current_exception());
   }
   on_stop_due_ = true;
@@ -135,7 +138,6 @@ void Lifecycle::retire_object() {
 
 void Lifecycle::end() {
   phase_ = Phase::ended;
-  retire_object();  // A constructor that threw may have left timers and callbacks.
   factory_ = nullptr;
   if (troubles_) {
     if (troubles_->backoff) std::exchange(troubles_->backoff, nullptr)->cancel("the endpoint has stopped");

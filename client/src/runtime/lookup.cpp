@@ -65,8 +65,8 @@ class Search : public std::enable_shared_from_this<Search> {
     if (refs && !refs.value().empty()) return fulfil(*found_, refs.value().front());
     Error why = no_match();
     if (!refs) why = reply.cause() != nullptr ? *reply.cause() : refs.error();
-    if (!limit_ || !may_pass(why.code()) || runtime_.shutting_down())
-      return found_->fail(why.reworded(why.what(), false));
+    if (!limit_ || !may_pass(why.code())) return found_->fail(why.reworded(why.what(), false));
+    if (runtime_.shutting_down()) return found_->fail(runtime_.shutdown_error());
 
     // The last attempt is cut short by the limit, so the one before it says more.
     if (why.code() != ErrorCode::timeout || last_cause_.empty()) last_cause_ = why.what();

@@ -1,6 +1,7 @@
 // How a Pending starts and ends. pending_consumer.cpp has how its outcome is waited for and taken.
 #include <askbus/detail/pending.hpp>
 
+#include "runtime/lifecycle.hpp"
 #include "runtime/runtime.hpp"
 
 namespace askbus::detail {
@@ -37,7 +38,9 @@ void Pending::start(std::shared_ptr<Recipient> target, std::string subject, Dura
 
 void Pending::start_join() {
   if (parts().empty()) return reply({});
-  target_ = parts().front()->target_;
+  for (const auto& part : parts()) {
+    if (!target_) target_ = part->target_;  // A part that belongs to no env has ended already.
+  }
   const auto left = std::make_shared<std::atomic<std::size_t>>(parts().size());
   for (const std::shared_ptr<Pending>& part : parts()) {
     part->then_at_once(make_job([whole = shared_from_this(), part = part.get(), left] {
@@ -64,7 +67,8 @@ bool Pending::depart(std::shared_ptr<Ledger> ledger, std::uint64_t id) {
   return may_have_run_ = true;
 }
 
-bool Pending::begin(Runtime& /*runtime*/) {
+bool Pending::begin(Runtime& runtime) {
+  if (runtime.now() >= deadline_) return false;  // Its alarm may be a little late.
   const std::scoped_lock lock(mutex_);
   return !done_ && (may_have_run_ = true);
 }
@@ -77,13 +81,16 @@ void Pending::reply(const Payload& value) {
   }
   try {
     if (!keep(value)) encoded_ = to_raw(value);
-  } catch (const std::exception& problem) {
-    cause_ = std::make_unique<Error>(ErrorCode::bad_message, concat("its reply does not fit: ", problem.what()), true);
+  } catch (...) {
+    cause_ = std::make_unique<Error>(ErrorCode::bad_message,
+                                     concat("its reply does not fit: ", what(std::current_exception())), true);
   }
   finish(lock);
 }
 
 void Pending::fail(const Error& cause) {
+  if (cause.code() == ErrorCode::timeout && !cause.may_have_run() && is_ask_ && runtime()->now() >= deadline_)
+    return ring();  // Which names the limit.
   std::unique_lock lock(mutex_);
   if (done_) return;
   // With a ledger, the cause comes from the other env or the session, which know better what has run.

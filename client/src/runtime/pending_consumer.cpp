@@ -80,7 +80,13 @@ void Pending::attach(std::unique_ptr<Job> job, Where where, std::shared_ptr<Cell
 void Pending::dispatch(std::unique_ptr<Job> job, Where where, const std::shared_ptr<Cell>& cell) const {
   if (where == Where::turn) return cell->post_callback(std::move(job));
   if (where == Where::at_once || !target_) return job->run();
-  run_on(*runtime()->engine().pool(), [job = std::move(job), runtime = target_->shared_runtime()] {
+  // Once the env has ended every ask fails at once, so a callback that asks again would go round for ever.
+  constexpr int longest_late_chain = 16;
+  const int late = runtime()->ended() ? this_thread().late_callbacks + 1 : 0;
+  if (late > longest_late_chain)
+    return runtime()->log().warning("dropped a callback that keeps asking after its env has ended");
+  run_on(*runtime()->engine().pool(), [job = std::move(job), runtime = target_->shared_runtime(), late] {
+    const Scoped chain(this_thread().late_callbacks, late);
     try {
       job->run();
     } catch (...) {

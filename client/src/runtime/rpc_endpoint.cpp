@@ -38,6 +38,8 @@ class Delay final : public detail::Outcome<void> {
  public:
   std::monostate take() override { return claim_value(), std::monostate(); }
 
+  [[nodiscard]] bool needs_an_answer() const override { return false; }
+
  private:
   void ring() override { reply({}); }
 };

@@ -35,7 +35,11 @@ Runtime::Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine
     : env_(env),
       options_(std::move(options)),
       id_(make_id(options_.name)),
-      log_(options_.log ? options_.log : log_to_stderr(id_.name, LogLevel::warning)),
+      sink_(options_.log ? std::exchange(options_.log, nullptr) : log_to_stderr(id_.name, LogLevel::warning)),
+      log_([this](LogLevel level, std::string_view line) {
+        const std::scoped_lock lock(sink_mutex_);
+        sink_(level, line);
+      }),
       engine_(std::move(engine)) {
   check(options_);
 }
@@ -56,6 +60,14 @@ std::shared_ptr<Recipient> Runtime::select_remote(const Uri& uri) {
 
 bool Runtime::is_local(const Uri& uri) const {
   return (uri.env.empty() || uri.env == id_.name) && (uri.address.empty() || uri.address == id_.address);
+}
+
+void Runtime::end() {
+  if (ended_.exchange(true)) return;
+  engine_->stop();
+  dead_letters_.close();
+  const std::scoped_lock lock(sink_mutex_);
+  sink_ = log_to_stderr(id_.name, LogLevel::warning);
 }
 
 Error Runtime::shutdown_error() const {

@@ -47,6 +47,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] bool shutting_down() const { return shutting_down_; }
   [[nodiscard]] Error shutdown_error() const;
 
+  /// The last step of a shutdown: stops the engine and lets go of the user's callbacks. What they refer to may go with
+  /// the RpcEnv, so from now on the log is standard error.
+  void end();
+  [[nodiscard]] bool ended() const { return ended_; }
+
   void count_late_reply() { ++late_replies_; }
   [[nodiscard]] std::uint64_t late_replies() const { return late_replies_; }
 
@@ -56,10 +61,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   RpcEnv& env_;
   EnvOptions options_;
   EnvId id_;
+  std::recursive_mutex sink_mutex_;
+  LogSink sink_;
   Log log_;
   std::shared_ptr<Engine> engine_;
   std::weak_ptr<Transport> transport_;
   std::atomic<bool> shutting_down_ = false;
+  std::atomic<bool> ended_ = false;
   alignas(64) Dispatcher dispatcher_;  // From here on, members are written often.
   DeadLetters dead_letters_{*this};
   NetworkEvents network_events_;

@@ -102,6 +102,12 @@ void start_shutdown(const Dispatcher::Guardians& guardians, std::shared_ptr<Cell
                              runtime.engine().system_thread());
 }
 
+std::size_t count_stuck_mail(const std::shared_ptr<Cell>& root) {
+  std::size_t count = 0;
+  for (const auto& cell : tree_of(root)) count += cell->inbox().count_waiting();
+  return count;
+}
+
 Future<void> when_ended(const std::shared_ptr<Cell>& cell, Duration limit) {
   const auto ended = make_promise(cell, {}, limit);
   cell->signal(Signal::watch, ended);

@@ -56,6 +56,7 @@ bool Target::post(const Payload& message, const std::shared_ptr<Pending>& pendin
     return false;
   if (pending) start_ask(*this, message, pending);
 
+  const Scoped trying(this_thread().trying, if_full == IfFull::refuse);
   const bool gives_way = if_full == IfFull::wait && !passes;
   std::optional<Error> refusal;
   if (gives_way && waits_for_room() && !recipient->has_room()) refusal = wait_for_room(recipient, pending.get());

@@ -56,7 +56,7 @@ class ThreadedEngine final : public Engine {
     return found == lent_.end() ? nullptr : std::move(lent_.extract(found).mapped());
   }
 
-  TimerQueue timers_{[this] { system_->wake(); }};
+  TimerQueue timers_{std::chrono::milliseconds(1), [this] { system_->wake(); }};
   std::shared_ptr<ThreadPool> pool_;
   std::mutex mutex_;
   std::unordered_map<const Executor*, std::shared_ptr<SerialThread>> lent_;

@@ -6,9 +6,8 @@
 namespace askbus::detail {
 namespace {
 
-TimePoint round_up(TimePoint due) {
-  using std::chrono::milliseconds;
-  return due >= never - milliseconds(1) ? never : TimePoint(std::chrono::ceil<milliseconds>(due));
+TimePoint round_up(TimePoint due, Duration grain) {
+  return after(due, (grain - due.time_since_epoch() % grain) % grain);
 }
 
 std::size_t shard_of_this_thread() {
@@ -22,7 +21,7 @@ std::size_t shard_of_this_thread() {
 Alarm::Alarm() : shard_(shard_of_this_thread()) {}
 
 void TimerQueue::arm(std::shared_ptr<Alarm> alarm, TimePoint due) {
-  due = round_up(due);
+  due = round_up(due, grain_);
   Shard& shard = shards_.at(alarm->shard_);
   std::unique_lock lock(shard.mutex);
   if (shard.closed) {

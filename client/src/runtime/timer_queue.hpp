@@ -12,7 +12,7 @@
 
 namespace askbus::detail {
 
-/// The alarms that are due in the same millisecond, oldest first.
+/// The alarms that are due at the same time, oldest first.
 struct AlarmBucket {
   TimePoint due;
   std::shared_ptr<Alarm> first;
@@ -25,8 +25,9 @@ class TimerQueue {
  public:
   static constexpr std::size_t shard_count = 8;
 
-  /// `on_earlier` is called when an alarm is due before the time that ring_due() last returned.
-  explicit TimerQueue(std::function<void()> on_earlier) : on_earlier_(std::move(on_earlier)) {}
+  /// Times are rounded up to `grain`. `on_earlier` is called when an alarm is due before the time that ring_due() last
+  /// returned.
+  TimerQueue(Duration grain, std::function<void()> on_earlier) : grain_(grain), on_earlier_(std::move(on_earlier)) {}
   ~TimerQueue() { close(); }
   TimerQueue(const TimerQueue&) = delete;
   TimerQueue& operator=(const TimerQueue&) = delete;
@@ -57,6 +58,7 @@ class TimerQueue {
   static std::shared_ptr<Alarm> unlink(Alarm& alarm);
   TimePoint take_due(TimePoint now, Due& due);
 
+  Duration grain_;
   std::function<void()> on_earlier_;
   std::array<Shard, shard_count> shards_;
   std::atomic<TimePoint> planned_ = never;

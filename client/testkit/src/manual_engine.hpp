@@ -46,7 +46,7 @@ class ManualEngine : public detail::Engine {
   };
 
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
-  detail::TimerQueue timers_{[] {}};
+  detail::TimerQueue timers_{Duration(1), [] {}};
   std::atomic<TimePoint> now_;
   TimePoint next_timer_ = never;
 };

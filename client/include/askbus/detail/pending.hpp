@@ -72,8 +72,8 @@ class Pending : public Asker, public Alarm, public std::enable_shared_from_this<
   /// Fails any part that waits for `endpoint` to take mail, which it cannot while it waits for this.
   void fail_if_waiting_on(const Recipient& endpoint);
 
-  /// Whether it ends only when some endpoint takes mail, unlike a delay.
-  [[nodiscard]] bool needs_an_answer() const { return is_ask() || !parts().empty(); }
+  /// Whether it may end only when some endpoint takes mail, unlike a delay.
+  [[nodiscard]] virtual bool needs_an_answer() const { return true; }
 
   /// Once done: the error without the subject, or null.
   [[nodiscard]] const Error* cause() const { return cause_.get(); }
