@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+set(ASKBUS_TEST_FILES . CACHE STRING "Build only the test files whose path matches, for a quick turn while working")
 
 # What every test binary shares, with the precompiled header.
 add_library(askbus_test_support STATIC support/process.cpp)
@@ -12,6 +13,11 @@ target_precompile_headers(askbus_test_support PRIVATE <askbus/broker.hpp> <askbu
 
 # askbus_test(NAME SOURCE...) makes the binary NAME, and a CTest test for each of its tests.
 function(askbus_test name)
+  list(FILTER ARGN INCLUDE REGEX "${ASKBUS_TEST_FILES}")
+  if(NOT ARGN)
+    add_custom_target(${name})
+    return()
+  endif()
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE askbus_test_support)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
