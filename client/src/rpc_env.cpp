@@ -19,7 +19,7 @@ class RpcEnv::Wiring {
  public:
   Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
     const std::shared_ptr<Engine> engine = parts != nullptr ? parts->engine : make_threaded_engine(options.threads);
-    runtime = std::make_shared<Runtime>(env, std::move(options), engine);
+    runtime = std::make_shared<Runtime>(env, std::move(options), engine, parts != nullptr ? parts->incarnation : 0);
     if (parts == nullptr) {
       poll_loop_ = std::make_unique<remote::PollLoop>(runtime);
       transport_ = poll_loop_->transport();

@@ -22,8 +22,8 @@ void check(const EnvOptions& options) {
   check_setting(hard.messages >= inbox.messages && hard.bytes >= inbox.bytes, "hard_limit", "at least inbox_limit");
 }
 
-EnvId make_id(const std::string& name) {
-  const std::uint64_t incarnation = new_incarnation();
+EnvId make_id(const std::string& name, std::uint64_t incarnation) {
+  if (incarnation == 0) incarnation = new_incarnation();
   if (name.empty()) return {.name = concat("env-", incarnation % 1'000'000'000'000), .incarnation = incarnation};
   check_env_name(name);
   return {.name = name, .incarnation = incarnation};
@@ -31,10 +31,10 @@ EnvId make_id(const std::string& name) {
 
 }  // namespace
 
-Runtime::Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine)
+Runtime::Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine, std::uint64_t incarnation)
     : env_(env),
       options_(std::move(options)),
-      id_(make_id(options_.name)),
+      id_(make_id(options_.name, incarnation)),
       sink_(options_.log ? std::exchange(options_.log, nullptr) : log_to_stderr(id_.name, LogLevel::warning)),
       log_([this](LogLevel level, std::string_view line) {
         const std::scoped_lock lock(sink_mutex_);

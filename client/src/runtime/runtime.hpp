@@ -17,7 +17,8 @@ namespace askbus::detail {
 /// Any thread may call it, after the RpcEnv's constructor has used the setters.
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
-  Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine);
+  /// An `incarnation` of 0 means a random one.
+  Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine, std::uint64_t incarnation);
 
   void set_advertised_address(std::string address) { id_.address = std::move(address); }
   void set_transport(std::weak_ptr<Transport> transport) { transport_ = std::move(transport); }

@@ -51,6 +51,9 @@ struct EnvParts {
 
   /// Without it the env can reach no other.
   std::function<std::shared_ptr<Transport>(const std::shared_ptr<Runtime>&)> make_transport = {};
+
+  /// Given, so that a simulation can be replayed. 0 means a random one.
+  std::uint64_t incarnation = 0;
 };
 
 }  // namespace askbus::detail
