@@ -1,0 +1,185 @@
+// The only file that includes CLI11, which is slow to compile.
+#include <askbus/address.hpp>
+#include <askbus/error.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "json/json.hpp"
+
+namespace askbus::cli {
+namespace {
+
+Duration parse_time(const std::string& text) {
+  const std::map<std::string_view, double> units{{"ms", 0.001}, {"s", 1}, {"", 1}, {"m", 60}, {"h", 3600}};
+  double number = 0;
+  const auto unit = units.find(std::from_chars(text.data(), text.data() + text.size(), number).ptr);
+  if (unit == units.end() || !(number > 0))
+    throw UsageError("malformed time \"" + text + "\": write more than 0, as in 250ms, 5s, 2m or 1h");
+  return saturate(std::chrono::duration<double>(number * unit->second));
+}
+
+std::uint64_t parse_count(const std::string& text) {
+  std::uint64_t count = 0;
+  if (*std::from_chars(text.data(), text.data() + text.size(), count).ptr != '\0' || count == 0)
+    throw UsageError("malformed count \"" + text + "\": write a whole number from 1 up");
+  return count;
+}
+
+std::string checked_address(const std::string& text) { return HostPort::parse(text).to_string(); }
+
+/// Those of --broker, or else those of ASKBUS_BROKER.
+std::vector<std::string> chosen_brokers(std::vector<std::string> brokers) {
+  if (const char* variable = std::getenv("ASKBUS_BROKER"); variable != nullptr && brokers.empty()) {
+    std::istringstream list(variable);
+    try {
+      for (std::string each; std::getline(list, each, ',');) brokers.push_back(checked_address(each));
+    } catch (const Error& why) {
+      throw UsageError(std::string("ASKBUS_BROKER: ") + why.what());
+    }
+  }
+  return brokers;
+}
+
+void settle_brokers(EnvOptions& env) {
+  env.brokers = chosen_brokers(env.brokers);
+  if (env.brokers.empty() && env.listen.empty()) env.brokers = {std::string(default_broker_address)};
+}
+
+/// Fills a Command in. Whatever can be checked without the network is checked here.
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "askbus " ASKBUS_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("Each command has its own --help. Exit status: 0 done, 1 failed, 2 wrong usage.");
+    env_.log = [](LogLevel level, std::string_view line) {
+      if (level >= LogLevel::warning) note(line);
+    };
+    add_tap();
+    add_echo();
+    add_ask();
+    add_send();
+  }
+
+  std::optional<Command> parse(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help_or_version) {
+      app_.exit(help_or_version);
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(std::string(error.what()) + "; see --help");
+    } catch (const Error& error) {
+      throw UsageError(error.what());
+    }
+    if (!command_) throw UsageError("name a command: tap, echo, ask or send; see --help");
+    return std::move(command_);
+  }
+
+ private:
+  using Take = std::function<void(const std::string&)>;
+
+  static CLI::Option* add_value(CLI::App& command, const char* name, const char* form, const char* help,
+                                const Take& take) {
+    return command.add_option_function<std::string>(name, take, help)->type_name(form);
+  }
+
+  CLI::App& add_command(const char* name, const char* help, const std::string& example) {
+    CLI::App& command = *app_.add_subcommand(name, help)->footer("Example: " + example);
+    add_value(command, "--broker", "HOST:PORT", "Repeat it for several. Default: $ASKBUS_BROKER, or 127.0.0.1:7450",
+              [](const auto&) {})
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->each([this](const std::string& text) { env_.brokers.push_back(checked_address(text)); });
+    add_value(command, "--connect-timeout", "TIME", "How long to try the first contact. Default: 15s",
+              [this](const auto& text) { env_.connect_timeout = parse_time(text); });
+    command.add_flag("--insecure", env_.insecure,
+                     "Allow addresses beyond loopback, with no encryption or authentication");
+    return command;
+  }
+
+  void add_message(CLI::App& command, const char* json_help) {
+    command.add_option("URI", uri_, "askbus://ENV/user/NAME, or askbus.tcp://ENV@HOST:PORT/user/NAME")->required();
+    command.add_option("TYPE", type_, "The message's type name")->required();
+    command.add_option("JSON", json_, json_help);
+  }
+
+  void settle_message() {
+    const Uri uri = Uri::parse(uri_);
+    if (uri.env.empty()) throw UsageError("malformed URI \"" + uri_ + "\": it needs an env, as in askbus://ENV/user/a");
+    if (type_.empty() || type_.size() > max_name_length) throw UsageError("TYPE must be from 1 to 255 bytes long");
+    uri.address.empty() ? settle_brokers(env_) : env_.brokers.clear();
+  }
+
+  void add_tap() {
+    CLI::App& command = add_command("tap", "Show the traffic of a broker, or of an env in server mode",
+                                    "askbus tap --json --count 10 127.0.0.1:7450");
+    command.add_flag("--json", tap_.json, "Print a JSON object for each envelope, with its whole body");
+    add_value(command, "--count", "N", "Exit after N envelopes",
+              [this](const auto& text) { tap_.count = parse_count(text); });
+    add_value(command, "ADDRESS", "HOST:PORT", "The broker or env; the same as --broker",
+              [this](const auto& text) { env_.brokers.push_back(checked_address(text)); });
+    command.callback([this] {
+      settle_brokers(env_);
+      tap_.env = env_;
+      command_ = tap_;
+    });
+  }
+
+  void add_echo() {
+    CLI::App& command = add_command("echo", "Serve /user/echo: answer asks with their body, and print what is sent",
+                                    "askbus echo --name demo");
+    add_value(command, "--name", "ENV", "The env's name", [this](const auto& name) {
+      if (Uri::parse("askbus://" + name + "/user/echo").env != name) throw UsageError("--name cannot hold a /");
+      env_.name = name;
+    })->required();
+    add_value(command, "--listen", "HOST:PORT", "Serve direct connections, and use only the brokers that are named",
+              [this](const auto& text) { env_.listen = checked_address(text); });
+    command.callback([this] {
+      settle_brokers(env_);
+      command_ = Echo{.env = env_};
+    });
+  }
+
+  void add_ask() {
+    CLI::App& command = add_command("ask", "Ask an endpoint, and print its reply as JSON",
+                                    R"(askbus ask askbus://server/user/greeter hello.Greet '{"name":"leo"}')");
+    add_value(command, "--timeout", "TIME", "How long to wait for the reply, as in 250ms or 5s. Default: 30s",
+              [this](const auto& text) { env_.ask_timeout = parse_time(text); });
+    add_message(command, "The body. Default: {}");
+    command.callback([this, &command] {
+      settle_message();
+      if (command.count("--connect-timeout") == 0)
+        env_.connect_timeout = std::min(env_.connect_timeout, env_.ask_timeout);
+      command_ = Ask{.env = env_, .uri = uri_, .type = type_, .body = from_json(json_)};
+    });
+  }
+
+  void add_send() {
+    CLI::App& command = add_command("send", "Send messages to an endpoint, and fail if any is a dead letter",
+                                    "askbus send askbus://demo/user/echo demo.Reading - < readings.jsonl");
+    add_message(command, "The body, or - for one on each line of standard input. Default: {}");
+    command.callback([this] {
+      settle_message();
+      const auto body = json_ == "-" ? std::nullopt : std::optional(from_json(json_));
+      command_ = Send{.env = env_, .uri = uri_, .type = type_, .body = body};
+    });
+  }
+
+  CLI::App app_{"Watches and talks to askbus endpoints.", "askbus"};
+  EnvOptions env_;
+  Tap tap_;
+  std::string uri_;
+  std::string type_;
+  std::string json_ = "{}";
+  std::optional<Command> command_;
+};
+
+}  // namespace
+
+std::optional<Command> parse_arguments(int argc, char** argv) { return Parser().parse(argc, argv); }
+
+}  // namespace askbus::cli

@@ -1,0 +1,50 @@
+#include "interrupts.hpp"
+
+#include <askbus/logging.hpp>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+namespace askbus::cli {
+namespace {
+
+sigset_t stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  return signals;
+}
+
+}  // namespace
+
+Interrupts::Interrupts() {
+  const sigset_t signals = stop_signals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  listener_ = std::jthread([this] { listen(); });
+}
+
+Interrupts::~Interrupts() {
+  finished_ = true;
+  pthread_kill(listener_.native_handle(), SIGINT);
+}
+
+void Interrupts::ready(std::string_view address_or_name) {
+  ready_ = true;
+  std::fputs(("ready " + printable(address_or_name) + "\n").c_str(), stderr);
+}
+
+void Interrupts::listen() {
+  const sigset_t signals = stop_signals();
+  int signal = 0;
+  sigwait(&signals, &signal);
+  if (ready_ && !finished_) {
+    stop_.request_stop();
+    constexpr timespec patience{.tv_sec = 10};  // A write to a pipe that nobody empties never returns.
+    sigtimedwait(&signals, nullptr, &patience);
+  }
+  if (!finished_) std::_Exit(128 + signal);
+}
+
+}  // namespace askbus::cli

@@ -1,0 +1,22 @@
+#include <csignal>
+
+#include "commands.hpp"
+#include "console.hpp"
+
+namespace cli = askbus::cli;
+
+int main(int argc, char** argv) try {
+  std::signal(SIGPIPE, SIG_IGN);  // A closed pipe ends a command in good order, as OutputClosed.
+  if (const auto command = cli::parse_arguments(argc, argv))
+    std::visit([](const auto& chosen) { cli::run(chosen); }, *command);
+  cli::flush_output();
+  return 0;
+} catch (const cli::OutputClosed&) {
+  return 0;
+} catch (const cli::UsageError& error) {
+  cli::note(error.what());
+  return 2;
+} catch (const std::exception& error) {
+  cli::note(cli::describe(error));
+  return 1;
+}

@@ -1,0 +1,72 @@
+#include <askbus/rpc_env.hpp>
+
+#include <iostream>
+#include <set>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "json/json.hpp"
+
+namespace askbus::cli {
+namespace {
+
+/// Room for the largest message with every byte of it escaped.
+constexpr std::size_t longest_line = 8 * default_max_message_size;
+
+bool is_blank(std::string_view line) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  return line.find_first_not_of(" \t\r") == std::string_view::npos;
+}
+
+/// Gives `send` the body of each line of standard input. It stops at a line that cannot be sent, and says why.
+std::optional<std::string> send_lines(const std::function<void(std::string)>& send) {
+  std::ios::sync_with_stdio(false);
+  // NOLINTNEXTLINE(*-avoid-c-arrays): its pages cost nothing until a line needs them
+  const auto buffer = std::make_unique_for_overwrite<char[]>(longest_line + 1);
+  std::size_t number = 1;
+  const auto problem = [&number](const std::string& why) { return "line " + std::to_string(number) + ": " + why; };
+  for (; std::cin.getline(buffer.get(), longest_line + 1); ++number) {
+    const std::string_view line(buffer.get(), static_cast<std::size_t>(std::cin.gcount()) - (std::cin.eof() ? 0 : 1));
+    try {
+      if (!is_blank(line)) send(from_json(line));
+    } catch (const Error& why) {
+      return problem(describe(why));
+    }
+  }
+  if (std::cin.bad()) return problem("cannot read standard input");
+  if (!std::cin.eof()) return problem("it is longer than " + std::to_string(longest_line / mib) + " MiB");
+  return std::nullopt;
+}
+
+}  // namespace
+
+void run(const Send& command) {
+  std::set<ErrorCode> reasons;
+  RpcEnv env(command.env);
+  env.on_dead_letter([&reasons](const DeadLetter& letter) {
+    if (!reasons.insert(letter.reason).second) return;
+    note("dead letter to " + letter.target + (letter.may_have_run ? ", which may have run: " : ": ") +
+         describe(Error(letter.reason, letter.text)));
+  });
+
+  const Selection target = env.select(command.uri);
+  std::size_t sent = 0;
+  const auto send = [&](std::string body) {
+    ++sent;
+    target.send(RawMessage{command.type, std::move(body)});
+  };
+  std::optional<std::string> problem;
+  command.body ? send(*command.body) : void(problem = send_lines(send));
+
+  env.flush().get();
+  env.shutdown();
+  const std::size_t dead = env.await_termination();
+  if (problem) note(*problem);
+  if (problem || dead > 0) {
+    throw std::runtime_error(std::string(problem ? "stopped there. " : "") + "messages: " + std::to_string(sent) +
+                             ", dead letters: " + std::to_string(dead));
+  }
+}
+
+}  // namespace askbus::cli

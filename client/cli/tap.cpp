@@ -1,0 +1,124 @@
+#include <list>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "interrupts.hpp"
+#include "names.hpp"
+#include "remote/dialer.hpp"
+#include "tap/format.hpp"
+
+namespace askbus::cli {
+namespace {
+
+TimePoint clock_now() { return std::chrono::steady_clock::now(); }
+
+/// The link to one tap point. It passes the frames on, and says what it has missed.
+class Attachment final : remote::Dialer::Handler {
+ public:
+  Attachment(net::Loop& loop, const std::string& address, const EnvOptions& options, Traffic& traffic)
+      : address_(address),
+        connect_timeout_(options.connect_timeout),
+        traffic_(traffic),
+        failure_(ErrorCode::unreachable, concat("cannot connect to ", address, ": it has not answered")),
+        dialer_(loop,
+                {.address = HostPort::parse(address),
+                 .self = {.role = wire::Role::tap,
+                          .name = "tap",
+                          .incarnation = new_incarnation(),
+                          .max_message_size = largest_max_message_size},
+                 .insecure = options.insecure},
+                *this) {}
+
+  [[nodiscard]] bool has_attached() const { return far_incarnation_.has_value(); }
+
+  /// Returns when to call it next. Throws if the first contact fails.
+  TimePoint tick(TimePoint now) {
+    const TimePoint next = dialer_.tick(now);
+    if (has_attached()) return next;
+    if (failure_.code() != ErrorCode::unreachable) throw Error(failure_);
+    const TimePoint deadline = after(began_, connect_timeout_);
+    if (now < deadline) return std::min(next, deadline);
+    throw Error(failure_.code(),
+                concat(failure_.what(), " (tried for ", format_duration(connect_timeout_), ", connect_timeout)"));
+  }
+
+ private:
+  void on_up(LinkId /*link*/, const LinkInfo& far_end) override {
+    up_ = true;
+    const std::optional<std::uint64_t> before = std::exchange(far_incarnation_, far_end.incarnation);
+    if (!before) return;
+    if (before == far_incarnation_) return note(concat("attached to ", address_, " again"));
+    note(concat("attached to ", address_, " again. It has restarted, so its last frames may have been missed"));
+    last_number_ = 0;
+  }
+
+  void on_frame(LinkId /*link*/, const wire::Frame& frame) override {
+    const auto* record = frame.as<wire::TapRecord>();
+    if (record == nullptr) return;
+    const std::uint64_t before = record->number - (frame.payload.empty() ? 0 : 1);
+    if (last_number_ && before > *last_number_) {
+      flush_output();  // So that on a terminal the note stands where the gap is.
+      note(concat("missed ", before - *last_number_, " frames at ", address_));
+    }
+    last_number_ = record->number;
+    try {
+      if (!frame.payload.empty()) traffic_.take(record->time_us, frame.payload);
+    } catch (const Error& why) {
+      note(concat("a malformed frame at ", address_, ", ", why.what()));
+    }
+  }
+
+  void on_down(LinkId /*link*/, const Error& why, bool /*on_purpose*/) override {
+    failure_ = why;
+    if (std::exchange(up_, false)) note(concat(why.what(), "; trying again"));
+  }
+
+  void on_tick_due() override {}  // The loop ticks before every wait.
+
+  std::string address_;
+  Duration connect_timeout_;
+  Traffic& traffic_;
+  TimePoint began_ = clock_now();
+  Error failure_;
+  bool up_ = false;
+  std::optional<std::uint64_t> far_incarnation_;
+  std::optional<std::uint64_t> last_number_;
+  remote::Dialer dialer_;
+};
+
+}  // namespace
+
+void run(const Tap& command) {
+  Interrupts interrupts;
+  std::uint64_t shown = 0;
+  const auto done = [&] { return command.count != 0 && shown == command.count; };
+  Traffic traffic([&](const Event& event) {
+    if (done()) return;
+    print_line(command.json ? as_json(event) : as_text(event));
+    ++shown;
+  });
+
+  net::Loop loop{Log(command.env.log)};
+  std::list<Attachment> attachments;
+  std::string addresses;
+  for (const std::string& address : command.env.brokers) {
+    attachments.emplace_back(loop, address, command.env, traffic);
+    addresses += concat(addresses.empty() ? "" : " ", address);
+  }
+
+  const std::stop_token stop = interrupts.token();
+  const std::stop_callback wake(stop, [&loop] { loop.poller.wake(); });
+  for (bool ready = false; !stop.stop_requested() && !done() && !output_is_closed();) {
+    TimePoint next = never;
+    for (Attachment& attachment : attachments) next = std::min(next, attachment.tick(clock_now()));
+    loop.poller.wait(next);
+    loop.poller.read();
+    if (!ready && std::ranges::all_of(attachments, &Attachment::has_attached)) {
+      ready = true;
+      interrupts.ready(addresses);
+    }
+    flush_output();
+  }
+}
+
+}  // namespace askbus::cli

@@ -1,0 +1,76 @@
+#include "tap/traffic.hpp"
+
+#include "text.hpp"
+
+namespace askbus::cli {
+
+using wire::Kind;
+
+void Traffic::take(std::uint64_t time_us, std::string_view frame) {
+  const wire::Frame decoded = wire::decode_frame(frame);
+  const auto* header = decoded.as<wire::SessionHeader>();
+  if (header == nullptr || decoded.payload.empty() || !is_new(*header)) return;
+  try {
+    for (wire::EnvelopeReader reader(decoded.payload); reader.next();) take_envelope(time_us, *header, *reader);
+  } catch (const Error& why) {
+    throw why.reworded(concat("from env ", quote(header->from), ": ", why.what()), false);
+  }
+}
+
+bool Traffic::is_new(const wire::SessionHeader& header) {
+  constexpr std::size_t most_runs = 256;
+  Runs& runs = sessions_.put({header.from_incarnation, header.to_incarnation, header.token});
+  const std::uint64_t number = header.sequence;
+  if (const auto after = runs.upper_bound(number); after != runs.begin()) {
+    std::uint64_t& last = std::prev(after)->second;
+    if (number <= last) return false;
+    if (number == last + 1) return last = number, true;
+  }
+  runs[number] = number;
+  if (runs.size() > most_runs) runs.erase(runs.begin());
+  return true;
+}
+
+void Traffic::take_envelope(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope) {
+  const wire::Route& route = envelope.route;
+  Event event{.time_us = time_us,
+              .kind = envelope.kind,
+              .from = {header.from, route.sender},
+              .to = {header.to, route.target},
+              .type = envelope.type,
+              .id = envelope.id,
+              .body = envelope.body,
+              .traceparent = envelope.traceparent};
+  const Key asked{header.from_incarnation, header.to_incarnation, envelope.id};
+  const Key answered{header.to_incarnation, header.from_incarnation, envelope.id};
+  switch (envelope.kind) {
+    case Kind::ask:
+    case Kind::watch:
+      asks_.put(asked, sizeof(Key) + sizeof(Ask) + route.sender.size() + route.target.size() + envelope.type.size()) = {
+          time_us, std::string(route.sender), std::string(route.target), std::string(envelope.type)};
+      break;
+    case Kind::reply:
+    case Kind::error:
+      if (const Ask* ask = asks_.find(answered)) {
+        event.from.path = ask->target;
+        event.to.path = ask->sender;
+        if (event.type.empty()) event.type = ask->type;
+        event.latency_us = time_us - std::min(ask->time_us, time_us);  // A wall clock can step back.
+      }
+      show_(event);
+      return asks_.erase(answered);
+    case Kind::cancel:
+      if (const Ask* ask = asks_.find(asked)) {
+        event.from.path = ask->sender;
+        event.to.path = ask->target;
+      }
+      break;
+    case Kind::dead_letter:
+    case Kind::pause:
+    case Kind::resume: std::swap(event.from.path, event.to.path); break;  // Their target is in the env that speaks.
+    default: break;
+  }
+  show_(event);
+}
+
+}  // namespace askbus::cli

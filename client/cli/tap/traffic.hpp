@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "tap/recent.hpp"
+#include "wire/envelope.hpp"
+#include "wire/frame.hpp"
+
+namespace askbus::cli {
+
+/// One envelope, with what the envelopes before it tell about it. The views last for the call that is given it.
+struct Event {
+  struct Party {
+    std::string_view env;
+    std::string_view path;  ///< Empty if it is no endpoint, or is not known.
+  };
+
+  std::uint64_t time_us = 0;  ///< Since the Unix epoch, by the clock of the broker or env that was tapped.
+  wire::Kind kind = wire::Kind::send;
+  Party from;
+  Party to;
+  std::string_view type;
+  std::uint64_t id = 0;
+  std::string_view body;
+  std::string_view traceparent;
+  std::optional<std::uint64_t> latency_us;  ///< Of an answer whose ask was seen.
+};
+
+/// Turns tapped frames into events: it drops the frames that were resent, and pairs answers with their asks.
+/// Its memory is bounded.
+class Traffic {
+ public:
+  using Show = std::function<void(const Event&)>;
+
+  explicit Traffic(Show show) : show_(std::move(show)) {}
+
+  /// Throws bad_message, after showing the envelopes before the malformed one.
+  void take(std::uint64_t time_us, std::string_view frame);
+
+ private:
+  /// The incarnations of a sender and a receiver, and a session's token or an ask's id.
+  using Key = std::array<std::uint64_t, 3>;
+
+  /// The frame numbers seen in a session, as runs from first to last. Frames can be lost on their way to the tap
+  /// point, so a number below the highest may be new.
+  using Runs = std::map<std::uint64_t, std::uint64_t>;
+
+  struct Ask {
+    std::uint64_t time_us = 0;
+    std::string sender;
+    std::string target;
+    std::string type;
+  };
+
+  bool is_new(const wire::SessionHeader& header);
+  void take_envelope(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope);
+
+  Show show_;
+  Recent<Key, Runs> sessions_{50'000};
+  Recent<Key, Ask> asks_{32 * mib};
+};
+
+}  // namespace askbus::cli
