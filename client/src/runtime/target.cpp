@@ -38,7 +38,8 @@ void start_ask(const Target& target, const Payload& message, const std::shared_p
 }
 
 std::optional<Error> reason_to_refuse(const Runtime& runtime, const Payload& message, const Pending* pending) {
-  if (message.name.size() > max_name_length) {
+  // Of a RawMessage only: a local type goes by the compiler's name for it, which can be any length.
+  if (message.type == nullptr && message.name.size() > max_name_length) {
     return Error(ErrorCode::bad_message, concat("its type name is longer than ", max_name_length, " bytes"));
   }
   // Endpoints may still post, to finish their mail.
