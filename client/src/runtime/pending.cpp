@@ -45,7 +45,8 @@ void Pending::start_join() {
   for (const std::shared_ptr<Pending>& part : parts()) {
     part->then_at_once(make_job([whole = shared_from_this(), part = part.get(), left] {
       if (part->cause() != nullptr) {
-        whole->fail(part->error());
+        const Error error = part->error();
+        whole->fail(error.reworded(error.what(), error.may_have_run() || whole->parts().size() > 1));
       } else if (--*left == 0) {
         whole->reply({});
       }
