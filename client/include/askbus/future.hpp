@@ -86,6 +86,9 @@ class Future : public detail::Awaitable {
 
   template <class Callback>
   std::unique_ptr<detail::Job> job_for(Callback callback) const {
+    static_assert(
+        !requires { typename std::invoke_result_t<Callback&, Result<T>>::promise_type; },
+        "askbus: a callback cannot be a coroutine, as nothing would await it. Use co_await in a handler");
     return detail::make_job([state = state(), callback = std::move(callback)]() mutable { callback(state->result()); });
   }
 

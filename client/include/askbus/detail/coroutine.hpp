@@ -32,9 +32,12 @@ class PromiseBase {
 
   template <class T>
   static auto await_transform(T&& awaited) {
-    static_assert(std::derived_from<std::remove_cvref_t<T>, Awaitable>,
-                  "askbus: a Task can co_await only a Future or a Task");
-    return std::forward<T>(awaited).operator co_await();
+    if constexpr (std::derived_from<std::remove_cvref_t<T>, Awaitable>) {
+      return std::forward<T>(awaited).operator co_await();
+    } else {
+      static_assert(!std::same_as<T, T>, "askbus: a Task can co_await only a Future or a Task");
+      return std::suspend_never();
+    }
   }
 
   /// Runs the coroutine for `awaiter`, and returns whether it suspended. One that ends at once returns here, rather

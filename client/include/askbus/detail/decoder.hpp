@@ -112,6 +112,7 @@ class Decoder {
 
   template <class T, std::size_t... Index>
   void read_record(T& record, std::index_sequence<Index...> /*fields*/) {
+    check_record<T>();
     [[maybe_unused]] const auto fields = record.askbus_fields();
     [[maybe_unused]] std::array<bool, sizeof...(Index)> seen{};
     std::size_t left = sizeof...(Index) == 0 && in_.skip_nil() ? 0 : in_.map();

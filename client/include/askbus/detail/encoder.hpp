@@ -70,6 +70,7 @@ class Encoder {
 
   template <class T, std::size_t... Index>
   void write_record(const T& record, std::index_sequence<Index...> /*fields*/) {
+    check_record<T>();
     const Level level(*this);
     out_.map(sizeof...(Index));
     ((out_.text(field_names<T>[Index]), write(std::get<Index>(record.askbus_fields()))), ...);

@@ -80,6 +80,10 @@ std::unique_ptr<Factory> make_factory(Arguments&&... arguments) {
   static_assert(std::is_constructible_v<E, std::decay_t<Arguments>...>,
                 "askbus: the endpoint has no public constructor for these arguments. They are stored by value, so "
                 "pass a reference as std::ref(x)");
+  if constexpr (std::derived_from<E, RpcEndpoint>) {
+    // Named here, so that an error in a handler or hook leads back to the caller's line.
+    [[maybe_unused]] constexpr const EndpointClass& checked = class_of<E>;
+  }
   return std::make_unique<FactoryOf<E, std::decay_t<Arguments>...>>(
       std::tuple<std::decay_t<Arguments>...>(std::forward<Arguments>(arguments)...));
 }

@@ -1,6 +1,8 @@
 // Which C++ types have which shape on the wire.
 #pragma once
 
+#include <msgpack/object_fwd.hpp>
+
 #include <array>
 #include <chrono>
 #include <concepts>
@@ -28,7 +30,8 @@ concept Nullable = is_a<T, std::optional> || is_a<T, std::unique_ptr> || is_a<T,
 
 /// It points at memory that it does not own, which would be gone by the time that it was read.
 template <class T>
-concept Borrowed = std::is_pointer_v<T> || is_a<T, std::reference_wrapper> || (std::ranges::view<T> && !Nullable<T>);
+concept Borrowed = std::is_pointer_v<T> || is_a<T, std::reference_wrapper> || std::same_as<T, msgpack::object> ||
+                   (std::ranges::view<T> && !Nullable<T>);
 
 template <class T>
 concept Blob = std::same_as<T, std::vector<std::uint8_t>> || std::same_as<T, std::vector<char>> ||
@@ -54,6 +57,16 @@ concept SystemTime = is_a<T, std::chrono::time_point> && std::same_as<typename T
 template <class T>
 constexpr void check_owned() {
   static_assert(!Borrowed<T>, "askbus: a view or raw pointer cannot be a field; use std::string or std::vector");
+}
+
+/// In a template, the macro's own check is compiled only if something names it.
+template <Record T>
+constexpr void check_record() {
+  [[maybe_unused]] constexpr auto check = &T::askbus_list_every_member_in_the_macro;
+  static_assert(std::same_as<decltype(check), void (T::* const)() const>,
+                "askbus: a struct cannot inherit ASKBUS_MESSAGE or ASKBUS_FIELDS. Make the base a field");
+  static_assert(std::is_default_constructible_v<T>,
+                "askbus: a struct on the wire needs a default constructor, and cannot have a reference as a field");
 }
 
 template <Record T>

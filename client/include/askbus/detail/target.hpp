@@ -33,10 +33,14 @@ struct Target {
 
 template <class M>
 auto make_answer() {
+  constexpr bool has_reply = !std::same_as<ReplyOf<M>, NoReply>;
   static_assert(
-      !std::same_as<ReplyOf<M>, NoReply>,
+      has_reply,
       "askbus: this message has no Reply, so it cannot be asked. Add `using Reply = ...;` to it, or use send()");
-  return std::make_shared<Answer<ReplyOf<M>, Portable<M>>>();
+  constexpr bool portable = has_reply && Portable<M>;
+  // Named here, so that an error in the reply's type leads back to the caller's line.
+  [[maybe_unused]] constexpr const Type& checked = reply_type<Stored<ReplyOf<M>>, portable>;
+  return std::make_shared<Answer<ReplyOf<M>, portable>>();
 }
 
 template <class M, class... Fields>

@@ -130,7 +130,8 @@ namespace askbus {
 
 template <class T>
 RawMessage RawMessage::from(T value) {
-  return detail::to_raw(detail::payload_of(value, detail::reply_type<T, true>));
+  detail::MessageOf<T> owned(std::move(value));
+  return detail::to_raw(detail::payload_of(owned, detail::reply_type<decltype(owned), true>));
 }
 
 template <class T>
