@@ -1,0 +1,124 @@
+#include "application.hpp"
+
+#include "cluster.hpp"
+#include "runtime/this_thread.hpp"
+
+namespace askbus::simulation {
+
+class Application::Sink : public RpcEndpoint {
+ public:
+  using Handles = Messages<RawMessage>;
+
+  Sink(Application* application, std::string_view name, std::uint64_t number)
+      : application_(*application), name_(name), number_(number) {}
+
+  Task<> receive(RawMessage message) {
+    const Letter& letter = application_.audit_.ran(message.type, number_);
+    if (letter.hops > 0) application_.pass_on(letter);
+    if (name_ == quick) co_return;
+    co_await delay(application_.world().up_to(20ms));
+    while (name_ == slow && application_.cluster_.stalled && !application_.runtime().shutting_down()) co_await delay(1s);
+  }
+
+  Task<RawMessage> receive_and_reply(RawMessage message) {
+    RawMessage reply{.type = message.type, .bytes = "\xc0"};
+    co_await receive(std::move(message));
+    co_return reply;
+  }
+
+  void on_connected(const EnvId& peer) { report(peer, true); }
+  void on_disconnected(const EnvId& peer) { report(peer, false); }
+
+ private:
+  void report(const EnvId& peer, bool open) {
+    if (name_ == "observer") application_.audit_.session_changed(env().id(), peer, open);
+  }
+
+  Application& application_;
+  std::string_view name_;
+  std::uint64_t number_;
+};
+
+Application::Application(Cluster& cluster, Machine& machine, const EnvOptions& options)
+    : EnvProcess(cluster.network(), machine, options), cluster_(cluster), audit_(cluster.audit()) {
+  env().on_dead_letter([this, id = env().id()](const DeadLetter& dead) { audit_.dead_letter(id, dead); });
+  for (const std::string_view name : {quick, slow, fickle, std::string_view("observer")}) set_up(name);
+}
+
+Application::~Application() {
+  audit_.gone(self().incarnation);
+  end_env();
+}
+
+bool Application::try_post(Letter letter) {
+  if (runtime().shutting_down()) return false;
+  letter.stream.env = self().incarnation;
+  const RpcEndpointRef target = target_of(letter);
+  if (!target || !target.recipient()->has_room()) return false;
+
+  const std::string type = audit_.posted(letter);
+  world().trace(self().name, " posts ", type, " to ", target.uri(), letter.addressee != 0 ? " by ref" : "");
+  RawMessage message{.type = type, .bytes = std::string(letter.size, '\0')};
+  const detail::Scoped never_waits(detail::this_thread().may_block, false);  // That would run the clock.
+  if (!letter.asked) return target.send(std::move(message)), true;
+
+  const bool cancels = letter.impatient && world().one_in(2);
+  const Duration patience = world().up_to(world().one_of<Duration>({10ms, 3s}));
+  const auto reply = std::make_shared<Future<RawMessage>>(
+      target.with_timeout(letter.impatient && !cancels ? patience : 1h).ask(std::move(message)));
+  reply->then([this, type](const Result<RawMessage>& result) { audit_.ended(type, result); });
+  if (!cancels) return true;
+  world().at(world().now() + patience, [weak = weak_from_this(), reply] {
+    if (const auto process = weak.lock()) process->post([reply] { reply->cancel(); });
+  });
+  return true;
+}
+
+void Application::toggle_fickle() {
+  if (runtime().shutting_down()) return;
+  world().trace(self().name, fickle_lives_ ? " stops " : " sets up ", fickle);
+  if (std::exchange(fickle_lives_, false)) return env().stop(endpoints_.find(fickle)->second.ref);
+  if (runtime().dispatcher().find(concat("/user/", fickle))) return;  // It has yet to end.
+  set_up(fickle);
+  fickle_lives_ = true;
+}
+
+void Application::set_up(std::string_view name) {
+  const std::uint64_t number = cluster_.new_endpoint_number();
+  endpoints_[std::string(name)] = {env().setup_endpoint<Sink>(name, this, name, number), number};
+}
+
+// In a handler, so a full target holds the endpoint. Messages keep to endpoints of one name, and so form rings.
+void Application::pass_on(const Letter& letter) {
+  const std::string& endpoint = letter.stream.endpoint;
+  std::optional<Letter> next = cluster_.pick_target(machine(), endpoint);
+  if (!next || runtime().shutting_down()) return;
+  next->stream.env = self().incarnation;
+  next->stream.sender = concat(endpoint, "#", endpoints_.at(endpoint).endpoint);
+  next->size = letter.size;
+  next->hops = letter.hops - 1;
+  const RpcEndpointRef target = target_of(*next);
+  if (!target) return;
+  const std::string type = audit_.posted(*next);
+  world().trace(self().name, " passes it on as ", type, " to ", target.uri(), next->addressee != 0 ? " by ref" : "");
+  target.send(RawMessage{.type = type, .bytes = std::string(next->size, '\0')});
+}
+
+// A ref comes from a third party, as in a message, so its first use may be the first contact.
+RpcEndpointRef Application::target_of(Letter& letter) {
+  const Stream& stream = letter.stream;
+  const Machine& machine = cluster_.env_named(stream.to);
+  const std::string path = "/user/" + stream.endpoint;
+  Known& known = refs_[{stream.to, stream.endpoint, letter.form}];
+  if (letter.form != Form::by_ref) {
+    const std::string address = letter.form == Form::by_address ? machine.address() : "";
+    if (!known.ref) known.ref = RpcEndpointRef(runtime().select_remote({stream.to, address, path}));
+  } else if (machine.process && (!known.ref || world().one_in(8))) {
+    const Known& theirs = Cluster::application_on(machine).endpoints_.at(stream.endpoint);
+    known = {RpcEndpointRef(runtime().bind(theirs.ref.env_id(), path, theirs.ref.recipient()->uid())), theirs.endpoint};
+  }
+  letter.addressee = known.endpoint;
+  return known.ref;
+}
+
+}  // namespace askbus::simulation

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "audit.hpp"
+#include "env_process.hpp"
+
+namespace askbus::simulation {
+
+class Cluster;
+
+/// The program that each env runs. It posts what it is told to, passes messages on, and reports all to the Audit.
+class Application final : public EnvProcess {
+ public:
+  Application(Cluster& cluster, Machine& machine, const EnvOptions& options);
+  ~Application() override;
+  Application(const Application&) = delete;
+  Application& operator=(const Application&) = delete;
+
+  /// From outside the pool, where a full target refuses it. Returns whether it was taken.
+  bool try_post(Letter letter);
+
+  /// Stops the fickle endpoint, or sets it up if it has stopped.
+  void toggle_fickle();
+
+  /// Drops the refs that it keeps, which may name endpoints that are gone.
+  void forget_refs() { refs_.clear(); }
+
+ private:
+  class Sink;
+
+  /// A ref, and the number of the endpoint that it names.
+  struct Known {
+    RpcEndpointRef ref;
+    std::uint64_t endpoint = 0;
+  };
+
+  void set_up(std::string_view name);
+  void pass_on(const Letter& letter);
+  RpcEndpointRef target_of(Letter& letter);
+
+  Cluster& cluster_;
+  Audit& audit_;
+  std::map<std::string, Known, std::less<>> endpoints_;
+  std::map<std::tuple<std::string, std::string, Form>, Known> refs_;
+  bool fickle_lives_ = true;
+};
+
+}  // namespace askbus::simulation

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <askbus/events.hpp>
+#include <askbus/result.hpp>
+
+#include <deque>
+#include <set>
+
+#include "world.hpp"
+
+namespace askbus::simulation {
+
+enum class Promise : std::uint8_t { one_outcome, once_and_in_order, no_silent_loss, backpressure, liveness };
+
+struct Violation {
+  Promise promise;
+  std::string text;
+};
+
+enum class Weather : std::uint8_t {
+  calm,
+  bounded,  ///< Faults keep to what "once and in order" covers, so nothing may be given up.
+  wild,     ///< Sessions may end, and envs too.
+};
+
+// The endpoints of each env.
+inline constexpr std::string_view quick = "quick";
+inline constexpr std::string_view slow = "slow";      ///< Takes its time, and in some runs stalls.
+inline constexpr std::string_view fickle = "fickle";  ///< Is stopped with mail queued, and set up again.
+
+/// How a sender names its target.
+enum class Form : std::uint8_t { by_name, by_address, by_ref };
+
+/// All that goes from one sender to one path of one env.
+struct Stream {
+  std::uint64_t env = 0;  ///< The sender's incarnation.
+  std::string sender;     ///< Empty for a thread outside the pool.
+  std::string to;
+  std::string endpoint;
+
+  auto operator<=>(const Stream&) const = default;
+};
+
+/// A message, and what has become of it.
+struct Letter {
+  Stream stream;
+  Form form = Form::by_name;
+  std::uint64_t addressee = 0;  ///< The only endpoint that may run it, or 0 for any at the path.
+  std::size_t size = 0;
+  unsigned hops = 0;  ///< How many times it is to be passed on.
+  bool asked = false;
+  bool impatient = false;  ///< Its sender may cancel it or let it time out.
+
+  bool sheltered = false;      ///< The weather was not wild when it was posted.
+  bool first_contact = false;  ///< Nothing had yet got through from that env by that form of address.
+  unsigned runs = 0;
+  unsigned endings = 0;
+  bool returned = false;       ///< A dead letter at its sender's env.
+  bool buried = false;         ///< A dead letter at its receiver's.
+  bool said_not_run = false;
+  bool outstanding = true;
+};
+
+/// Follows every message, and keeps the first broken promise. A message's number is its type name, because that is
+/// all that some dead letters carry.
+class Audit {
+ public:
+  explicit Audit(World& world) : world_(world) {}
+
+  void set_weather(Weather weather) { weather_ = weather; }
+  void expect_shutdown(const std::string& env) { leaving_.insert(env); }
+
+  /// Returns its type name.
+  std::string posted(Letter letter);
+
+  const Letter& ran(std::string_view type, std::uint64_t endpoint);
+  void ended(std::string_view type, const Result<RawMessage>& result);
+  void dead_letter(const EnvId& env, const DeadLetter& dead);
+  void session_changed(const EnvId& env, const EnvId& peer, bool open);
+
+  /// The env has ended, and the asks that it held with it.
+  void gone(std::uint64_t env) { gone_.insert(env); }
+
+  /// The first message with no outcome yet, leaving out those to `except`.
+  [[nodiscard]] std::optional<std::string> unsettled(std::string_view except = {}) const;
+
+  /// What can be judged only when all is quiet.
+  void check_books();
+
+  void fail(Promise promise, const auto&... text) {
+    world_.trace("VIOLATION: ", text...);
+    if (!violation_) violation_ = {promise, concat(World::stamp(world_.now()), " s: ", text...)};
+  }
+
+  [[nodiscard]] const std::optional<Violation>& violation() const { return violation_; }
+  [[nodiscard]] const std::deque<Letter>& letters() const { return letters_; }
+
+ private:
+  /// The latest message that an endpoint has run from one stream.
+  struct Latest {
+    std::array<std::size_t, 3> by_form = {};
+    std::size_t sheltered = 0;
+  };
+
+  static std::size_t number_of(std::string_view type);
+  Letter& find(std::string_view type) { return letters_.at(number_of(type) - 1); }
+  void settle(Letter& letter);
+  void gave_up(std::string_view type, ErrorCode code, bool may_have_run, std::string_view why);
+
+  World& world_;
+  Weather weather_ = Weather::calm;
+  std::deque<Letter> letters_;
+  std::map<std::pair<Stream, std::uint64_t>, Latest> latest_;
+  std::map<Stream, std::size_t> backlog_;  // Bytes with no outcome yet.
+  std::set<std::tuple<std::uint64_t, std::string, Form>> contacts_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> sessions_;
+  std::set<std::string> leaving_;
+  std::set<std::uint64_t> gone_;
+  std::optional<Violation> violation_;
+};
+
+}  // namespace askbus::simulation

@@ -1,0 +1,112 @@
+#include "fake_network.hpp"
+
+#include "process.hpp"
+#include "wire/envelope.hpp"
+
+namespace askbus::simulation {
+
+Machine& FakeNetwork::add_machine(std::string name) {
+  const Machine machine{.name = std::move(name)};
+  return machines_[machine.address()] = machine;
+}
+
+Path& FakeNetwork::path(const Machine& from, const Machine& to) {
+  const auto [entry, added] = paths_.try_emplace({&from, &to});
+  if (added) entry->second.latency = 20us + world_.up_to(world_.one_of<Duration>({200us, 2ms, 15ms}));
+  return entry->second;
+}
+
+std::shared_ptr<Socket> FakeNetwork::connect(Process& owner, const std::string& address) {
+  Machine& here = owner.machine();
+  Machine& there = machines_.at(address);
+  auto socket = sockets_.emplace_back(std::make_shared<Socket>(Socket{&here, &there, &owner}));
+  if (there.process && there.process->listens() && world_.now() >= path(here, there).refusing) {
+    socket->far_end = sockets_.emplace_back(std::make_shared<Socket>(Socket{&there, &here, there.process.get(), socket}));
+  }
+  return socket;
+}
+
+void FakeNetwork::send(const std::shared_ptr<Socket>& socket, std::string frame) {
+  const TimePoint now = world_.now();
+  if (socket->cut || socket->far_end.expired()) {
+    const Path& back = path(*socket->there, *socket->here);
+    return deliver(socket, std::max(in_order(*socket), back.stalled) + 2 * back.latency, {});
+  }
+  if (tamper_) tamper_(*socket->here, frame);
+  if (frame.empty()) return;
+
+  const Path& way = path(*socket->here, *socket->there);
+  if (now < std::max(way.muted, way.erratic) && wire::decode_frame(frame).as<wire::SessionHeader>() != nullptr) {
+    if (now < way.muted || world_.one_in(4)) {
+      if (world_.tracing()) world_.trace(socket->here->name, " > ", socket->there->name, " DROPPED ", describe(frame));
+      return;
+    }
+    if (world_.one_in(3)) {
+      deliver(socket->far_end, now + way.latency + world_.up_to(world_.one_of<Duration>({5ms, 500ms, 20s})), frame);
+      if (world_.one_in(2)) return;
+    }
+  }
+  deliver(socket->far_end, in_order(*socket), std::move(frame));
+}
+
+void FakeNetwork::close(Socket& socket, bool tell) {
+  if (tell && !socket.cut) deliver(socket.far_end, in_order(socket), {});
+  socket.owner = nullptr;
+  socket.cut = true;
+  std::erase_if(sockets_, [&](const auto& each) { return each.get() == &socket; });
+}
+
+void FakeNetwork::close_all(const Process& owner, bool tell) {
+  for (const auto& socket : std::vector(sockets_)) {
+    if (socket->owner == &owner) close(*socket, tell);
+  }
+}
+
+void FakeNetwork::cut(const Machine& first, const Machine& second, bool tell_second) {
+  for (const auto& socket : sockets_) {
+    const bool on_first = socket->here == &first && socket->there == &second;
+    if (!on_first && (socket->here != &second || socket->there != &first)) continue;
+    socket->cut = true;
+    if (on_first || tell_second) deliver(socket, world_.now() + world_.up_to(1ms), {});
+  }
+}
+
+TimePoint FakeNetwork::in_order(Socket& from) {
+  const Path& way = path(*from.here, *from.there);
+  const TimePoint arrival = std::max(world_.now(), way.stalled) + way.latency + world_.up_to(way.latency / 2);
+  return from.last_arrival = std::max(from.last_arrival, arrival);
+}
+
+// An empty frame is the end of the connection.
+void FakeNetwork::deliver(const std::weak_ptr<Socket>& to, TimePoint time, std::string frame) {
+  world_.at(time, [to, frame = std::move(frame)]() mutable {
+    const std::shared_ptr<Socket> socket = to.lock();
+    if (!socket || socket->owner == nullptr || (socket->cut && !frame.empty())) return;
+    socket->owner->arrive(socket, std::move(frame));
+  });
+}
+
+std::string describe(std::string_view frame) {
+  constexpr std::array kinds{"hello", "welcome", "reject", "ping", "pong", "bye", "locate"};
+  constexpr std::array statuses{"here", "unknown", "absent", "closed"};
+  constexpr std::array flags{" probe", " answer", " gap", " goodbye", " reset", " urge"};
+  const wire::Frame decoded = wire::decode_frame(frame);
+  if (const auto* presence = decoded.as<wire::Presence>()) {
+    return concat("presence of ", presence->name, "#", presence->incarnation, ": ",
+                  statuses.at(static_cast<std::size_t>(presence->status)));
+  }
+  const auto* header = decoded.as<wire::SessionHeader>();
+  if (header == nullptr) return kinds.at(decoded.header.index());
+
+  std::string text = concat(header->from, "/", header->token, " to ", header->to, "/", header->peer_token, " seq ",
+                            header->sequence, " ack ", header->ack);
+  for (std::size_t bit = 0; bit < flags.size(); ++bit) {
+    if ((header->flags >> bit & 1U) != 0) text += flags.at(bit);
+  }
+  for (wire::EnvelopeReader envelope(decoded.payload); envelope.next();) {
+    text += concat(" [", to_string(envelope->kind), " ", envelope->type, "]");
+  }
+  return text;
+}
+
+}  // namespace askbus::simulation

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "audit.hpp"
+#include "fake_network.hpp"
+
+namespace askbus::simulation {
+
+struct Report {
+  std::optional<Violation> violation;
+  std::size_t posted = 0;
+  std::size_t ran = 0;
+  std::size_t returned = 0;  ///< Dead letters at their senders' envs.
+};
+
+/// One run: traffic through a few storms, then a calm in which all must settle, then an ask along every way that
+/// there is, and last a message from an env that shuts down at once.
+Report run(std::uint64_t seed, Weather weather, Tamper tamper = {}, std::ostream* trace = nullptr);
+
+}  // namespace askbus::simulation

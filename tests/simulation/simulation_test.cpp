@@ -1,0 +1,77 @@
+// ASKBUS_SEED=N runs that seed alone, and prints its trace. ASKBUS_SEEDS=N sets how many seeds are run.
+#include <gmock/gmock.h>
+
+#include <iostream>
+#include <sstream>
+
+#include "planted_faults.hpp"
+#include "run.hpp"
+#include "support/full.hpp"
+
+namespace askbus::simulation {
+namespace {
+
+std::optional<std::uint64_t> number_from_environment(const char* name) {
+  const char* const text = std::getenv(name);
+  return text == nullptr ? std::nullopt : std::optional<std::uint64_t>(std::stoull(text));
+}
+
+/// Fails the test for each of the first few seeds that break a promise, and returns the totals.
+Report run_seeds(Weather weather) {
+  const std::optional<std::uint64_t> only = number_from_environment("ASKBUS_SEED");
+  const std::uint64_t usual = test::short_or_full(2'000, 100'000) / (test::sanitized ? 20 : 1);
+  const std::uint64_t last = only.value_or(number_from_environment("ASKBUS_SEEDS").value_or(usual));
+  Report total;
+  int failures = 0;
+  for (std::uint64_t seed = only.value_or(1); seed <= last && failures < 10; ++seed) {
+    const Report report = run(seed, weather, {}, only ? &std::cout : nullptr);
+    total.posted += report.posted;
+    total.ran += report.ran;
+    total.returned += report.returned;
+    if (!report.violation) continue;
+    ++failures;
+    ADD_FAILURE() << "seed " << seed << ", at " << report.violation->text << "\nFor the trace: ASKBUS_SEED=" << seed
+                  << " simulation_tests --gtest_filter='*"
+                  << testing::UnitTest::GetInstance()->current_test_info()->name() << "'";
+  }
+  std::cout << total.posted << " messages were posted, " << total.ran << " ran, and " << total.returned
+            << " came back as dead letters\n";
+  return total;
+}
+
+TEST(Simulation, NothingIsLostWhileFaultsKeepWithinBounds) { EXPECT_GT(run_seeds(Weather::bounded).ran, 0); }
+
+TEST(Simulation, EveryMessageIsAccountedForWhateverHappens) { EXPECT_GT(run_seeds(Weather::wild).ran, 0); }
+
+TEST(Simulation, ASeedReplaysItsRunExactly) {
+  const auto trace_of = [](std::uint64_t seed) {
+    std::ostringstream trace;
+    run(seed, Weather::wild, {}, &trace);
+    return trace.str();
+  };
+  std::set<std::string> traces;
+  for (std::uint64_t seed = 1; seed <= 10; ++seed) {
+    EXPECT_TRUE(traces.insert(trace_of(seed)).second) << "seed " << seed << " repeats another";
+    EXPECT_TRUE(traces.contains(trace_of(seed))) << "seed " << seed << " ran differently the second time";
+  }
+}
+
+class SimulationCatches : public testing::TestWithParam<PlantedFault> {};
+
+TEST_P(SimulationCatches, ABugPlantedOnPurpose) {
+  const PlantedFault& fault = GetParam();
+  for (std::uint64_t seed = 1; seed <= 1'000; ++seed) {
+    const std::optional<Violation> violation = run(seed, fault.weather, fault.tamper).violation;
+    if (!violation || violation->promise != fault.breaks) continue;
+    std::cout << "seed " << seed << ", at " << violation->text << '\n';
+    EXPECT_FALSE(run(seed, fault.weather).violation) << "it fails without the bug too";
+    return;
+  }
+  FAIL() << "no seed shows it";
+}
+
+INSTANTIATE_TEST_SUITE_P(, SimulationCatches, testing::ValuesIn(planted_faults()),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+}  // namespace
+}  // namespace askbus::simulation
