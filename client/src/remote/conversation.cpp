@@ -177,8 +177,8 @@ void Conversation::opened(const wire::SessionHeader& header) {
 }
 
 void Conversation::say(const wire::Envelope& envelope) {
+  if (said_.bytes.size() >= wire::full_frame && session_.is_open()) session_.send(std::exchange(said_, {}), now_, true);
   said_.add(envelope);
-  if (said_.bytes.size() >= wire::full_frame) send_what_was_said();
 }
 
 void Conversation::send_what_was_said() {
@@ -212,15 +212,15 @@ void Conversation::refuse_oversized(const Batch& batch, const Error& why) {
 void Conversation::review_flushes() {
   if (flushes_.empty() && !leaving_) return;
   const auto [taken, started] = peer_->frames_taken_and_started();
-  if (leaving_ && taken == started && session_.confirmed() == session_.last_sent()) session_.leave(now_);
+  if (leaving_ && taken == started && session_.acknowledged() == session_.last_sent()) session_.leave(now_);
   bool urge = false;
   for (auto flush = flushes_.rbegin(); flush != flushes_.rend() && !flush->sequence; ++flush) {
     if (flush->frames > taken) continue;
     flush->sequence = session_.last_sent();
-    urge = session_.confirmed() < session_.last_sent();
+    urge = session_.acknowledged() < session_.last_sent();
   }
   if (urge) session_.urge(now_);
-  while (!flushes_.empty() && flushes_.front().sequence && *flushes_.front().sequence <= session_.confirmed())
+  while (!flushes_.empty() && flushes_.front().sequence && *flushes_.front().sequence <= session_.acknowledged())
     flushes_.pop_front();
 }
 

@@ -32,17 +32,16 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   heard_ = now;
   grace_ends_ = never;
   peer_max_message_size_ = std::min<std::size_t>(header.max_message_size, largest_max_message_size);
-  take_ack(header);
+  const bool in_order = header.sequence <= received_ + (payload_size > 0 ? 1 : 0);
+  take_ack(header, in_order);
   if (!ending_ && header.has(Header::goodbye)) {
     wire_.transmit(route, reset_for(header), {});
-    ending_ = Error(ErrorCode::shutting_down, "its env has shut down", false);
+    ending_ = Error(ErrorCode::shutting_down, "its env has shut down", !in_order);
   }
   if (ending_) return Heard::nothing_new;
   // Before the frame counts as received: nothing may acknowledge it until the caller has dealt with it.
   take_flags(route, header, now);
-  const bool next = take_sequence(header, payload_size, now);
-  if (header.sequence <= received_) confirmed_ = std::max(confirmed_, header.ack);
-  return next ? Heard::envelopes : Heard::nothing_new;
+  return take_sequence(header, payload_size, now) ? Heard::envelopes : Heard::nothing_new;
 }
 
 Session::Heard Session::receive_open(LinkId route, const Header& header, TimePoint now) {
@@ -67,9 +66,11 @@ bool Session::belongs(LinkId route, const Header& header) {
   return false;
 }
 
-void Session::take_ack(const Header& header) {
+void Session::take_ack(const Header& header, bool in_order) {
   if (header.ack > last_sent())
     return abort({ErrorCode::bad_message, "its env acknowledged a frame that was never sent", true});
+  // The frames in a gap may say that acknowledged messages were refused. Until they come, this side keeps its copies.
+  if (!in_order) return;
   for (; acknowledged_ < header.ack; ++acknowledged_) {
     unacknowledged_bytes_ -= unacknowledged_.front().batch.bytes.size();
     unacknowledged_count_ -= unacknowledged_.front().batch.count;
@@ -93,7 +94,7 @@ void Session::take_flags(LinkId route, const Header& header, TimePoint now) {
     next_probe_ = now + probe_interval();
   } else if (!route_ && !searching()) {
     search(now, true);  // The answer that should have come with the opening was lost.
-  } else if (header.has(Header::gap) && header.ack == acknowledged_) {
+  } else if (header.has(Header::gap) && header.ack >= acknowledged_) {
     resend(now);
   }
   if (header.has(Header::urge)) ack_due_ = now;
@@ -122,12 +123,15 @@ bool Session::take_sequence(const Header& header, std::size_t payload_size, Time
   return false;
 }
 
-void Session::send(Batch batch, TimePoint now) {
+void Session::send(Batch batch, TimePoint now, bool more_follows) {
+  const std::uint64_t ack = more_follows && received_ > 0 ? received_ - 1 : received_;
   unacknowledged_bytes_ += batch.bytes.size();
   unacknowledged_count_ += batch.count;
-  unacknowledged_.push_back({.batch = std::move(batch), .ack = received_});
+  unacknowledged_.push_back({.batch = std::move(batch), .ack = ack});
   if (!route_) return;
-  wire_.transmit(*route_, header(0), unacknowledged_.back().batch.bytes.view());
+  Header numbered = header(0);
+  numbered.ack = ack;
+  wire_.transmit(*route_, numbered, unacknowledged_.back().batch.bytes.view());
   bytes_to_acknowledge_ = 0;
   ack_due_ = never;
   spoke_ = now;

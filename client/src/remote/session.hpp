@@ -43,8 +43,9 @@ class Session {
 
   Heard receive(LinkId route, const wire::SessionHeader& header, std::size_t payload_size, TimePoint now);
 
-  /// Only while is_open(). Past the window too: keeping to that is up to the caller.
-  void send(Batch batch, TimePoint now);
+  /// Only while is_open(). Past the window too: keeping to that is up to the caller. With `more_follows`, the last
+  /// frame that was received is not yet acknowledged, because not all that it gave rise to has been said.
+  void send(Batch batch, TimePoint now, bool more_follows = false);
   [[nodiscard]] bool has_room() const {
     return is_open() && route_ && !leaving_ && unacknowledged_bytes_ < wire::window;
   }
@@ -83,7 +84,7 @@ class Session {
   [[nodiscard]] std::size_t unacknowledged_count() const { return unacknowledged_count_; }
 
   /// The frames up to this one are acknowledged, and whatever the peer said on accepting them has been heard.
-  [[nodiscard]] std::uint64_t confirmed() const { return confirmed_; }
+  [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
 
   /// Why it has ended, or null. Its may_have_run() is about the frames that are left.
   [[nodiscard]] const Error* ending() const { return ending_ ? &*ending_ : nullptr; }
@@ -102,7 +103,7 @@ class Session {
 
   Heard receive_open(LinkId route, const Header& header, TimePoint now);
   bool belongs(LinkId route, const Header& header);
-  void take_ack(const Header& header);
+  void take_ack(const Header& header, bool in_order);
   bool take_sequence(const Header& header, std::size_t payload_size, TimePoint now);
   void take_flags(LinkId route, const Header& header, TimePoint now);
 
@@ -132,7 +133,6 @@ class Session {
   std::size_t unacknowledged_bytes_ = 0;
   std::size_t unacknowledged_count_ = 0;
   std::uint64_t acknowledged_ = 0;
-  std::uint64_t confirmed_ = 0;
 
   std::uint64_t received_ = 0;
   std::size_t bytes_to_acknowledge_ = 0;
