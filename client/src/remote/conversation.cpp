@@ -126,8 +126,13 @@ void Conversation::take_presence(LinkId broker, const wire::Presence& presence, 
 }
 
 void Conversation::adopt(std::shared_ptr<Alias> alias, TimePoint now) {
+  found_at_.insert(alias->env.address);
   aliases_.push_back(std::move(alias));
   session_.open(now);
+}
+
+bool Conversation::answers_to(const std::string& address) const {
+  return session_.is_open() && (address.empty() || found_at_.contains(address) || address == peer_->id().address);
 }
 
 void Conversation::keep_until_delivered(std::shared_ptr<void> token) {

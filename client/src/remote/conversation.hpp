@@ -37,6 +37,11 @@ class Conversation final : Session::Wire {
   /// The alias means this peer until there is doubt that the peer is there.
   void adopt(std::shared_ptr<Alias> alias, TimePoint now);
 
+  /// Whether the session is open, and the peer, whose name is the right one, goes by this address. Any will do if
+  /// empty.
+  [[nodiscard]] bool answers_to(const std::string& address) const;
+  [[nodiscard]] bool in_contact() const { return session_.in_contact(); }
+
   /// Keeps `token` until all that has been posted so far is in inboxes, or the session ends.
   void keep_until_delivered(std::shared_ptr<void> token);
 
@@ -75,6 +80,7 @@ class Conversation final : Session::Wire {
   std::optional<Intake> intake_;  // Once the session has opened.
   Batch said_;
   std::vector<std::shared_ptr<Alias>> aliases_;
+  std::set<std::string> found_at_;  // The addresses of the aliases that have meant the peer.
   std::deque<Flush> flushes_;
   std::set<LinkId> denied_by_;  // Brokers that are sure that they do not have the peer.
   std::optional<Error> too_large_;

@@ -9,11 +9,14 @@ Exchange::Exchange(const std::shared_ptr<detail::Runtime>& runtime, Network& net
       doorbell_(std::make_shared<Doorbell>(std::move(wake))),
       peers_(std::make_shared<Peers>(runtime, doorbell_)),
       links_(network, runtime->options()),
-      finder_(links_, runtime->options(), [this](const auto& alias, std::string_view name, std::uint64_t incarnation) {
-        const std::shared_ptr<Peer> peer = peers_->peer(name, incarnation);
-        alias->line->found(*alias, peer);
-        conversation_with(peer).adopt(alias, now_);
-      }) {}
+      finder_(
+          links_, runtime->options(),
+          [this](const auto& alias, std::string_view name, std::uint64_t incarnation) {
+            const std::shared_ptr<Peer> peer = peers_->peer(name, incarnation);
+            alias->line->found(*alias, peer);
+            conversation_with(peer).adopt(alias, now_);
+          },
+          [this](const EnvId& wanted) { return recall(wanted); }) {}
 
 Exchange::~Exchange() { close_now(); }
 
@@ -87,6 +90,15 @@ Conversation& Exchange::conversation_with(const std::shared_ptr<Peer>& peer) {
   if (found == conversations_.end()) found = conversations_.try_emplace(key, peer, links_, ++last_token_, now_).first;
   touch(found->second);
   return found->second;
+}
+
+std::optional<Finder::Acquaintance> Exchange::recall(const EnvId& wanted) const {
+  std::optional<Finder::Acquaintance> best;
+  auto each = conversations_.lower_bound({wanted.name, 0});
+  for (; each != conversations_.end() && each->first.first == wanted.name && !(best && best->in_contact); ++each) {
+    if (each->second.answers_to(wanted.address)) best = {each->first.second, each->second.in_contact()};
+  }
+  return best;
 }
 
 void Exchange::take_session_frame(LinkId link, const wire::SessionHeader& header, std::string_view envelopes) {

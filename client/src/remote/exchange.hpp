@@ -43,6 +43,7 @@ class Exchange {
   Conversation& conversation_with(const std::shared_ptr<Peer>& peer);
   template <class Function>
   void for_each_reached_by(const Links::Link& link, const Function& function);
+  [[nodiscard]] std::optional<Finder::Acquaintance> recall(const EnvId& wanted) const;
   void take_session_frame(LinkId link, const wire::SessionHeader& header, std::string_view envelopes);
   void take_requests();
   void start_flush(std::shared_ptr<Pending> done);

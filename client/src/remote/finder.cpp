@@ -70,14 +70,12 @@ bool Finder::advance_by_address(Search& search, TimePoint now) {
     found_(search.alias, link.far_end.name, link.far_end.incarnation);
     return true;
   }
-  if (!link.failure) {
-    return now - search.began >= options_.heartbeat &&
-           !keep_trying(search, concat(wanted.address, " has not answered"), now);
-  }
+  if (!link.failure && now - search.began < options_.heartbeat) return false;
   // Waiting does not mend a refusal.
-  if (link.failure->code() != ErrorCode::unreachable && link.failed_at >= search.began)
+  if (link.failure && link.failure->code() != ErrorCode::unreachable && link.failed_at >= search.began)
     return fail(*search.alias, *link.failure);
-  return !keep_trying(search, link.failure->what(), now);
+  if (const auto known = recall_(wanted)) return fall_back_on(*known, search);
+  return !keep_trying(search, link.failure ? link.failure->what() : concat(wanted.address, " has not answered"), now);
 }
 
 bool Finder::advance_by_name(Search& search, TimePoint now) {
@@ -90,6 +88,7 @@ bool Finder::advance_by_name(Search& search, TimePoint now) {
   if (!all_in(search.answered) && waited < options_.heartbeat) return false;
 
   if (const auto neighbour = links_.only_neighbour_named(name)) return found_(search.alias, name, *neighbour), true;
+  if (const auto known = recall_(search.alias->env)) return fall_back_on(*known, search);
   if (links_.brokers().empty()) {
     return fail(*search.alias,
                 {ErrorCode::unreachable, concat("this env has no brokers, through which to find env ", quote(name),
@@ -103,6 +102,13 @@ bool Finder::advance_by_name(Search& search, TimePoint now) {
   }
   if (brokers.empty()) return !keep_trying(search, links_.broker_trouble(), now);
   return !keep_trying(search, search.answered.empty() ? "the broker has not answered" : absence, now);
+}
+
+// A session soon either finds its peer or ends. Until then the alias's envelopes keep their place in line: if they
+// stepped aside or failed, a cut that the session outlives would reorder or lose them.
+bool Finder::fall_back_on(const Acquaintance& known, const Search& search) {
+  if (known.in_contact) found_(search.alias, search.alias->env.name, known.incarnation);
+  return known.in_contact;
 }
 
 bool Finder::keep_trying(const Search& search, const std::string& trouble, TimePoint now) const {

@@ -14,8 +14,15 @@ class Finder {
  public:
   using Found = std::function<void(const std::shared_ptr<Alias>&, std::string_view name, std::uint64_t incarnation)>;
 
-  Finder(Links& links, const EnvOptions& options, Found found)
-      : links_(links), options_(options), found_(std::move(found)) {}
+  /// An env that an alias fits, and that this one has a session with.
+  struct Acquaintance {
+    std::uint64_t incarnation;
+    bool in_contact;
+  };
+  using Recall = std::function<std::optional<Acquaintance>(const EnvId&)>;
+
+  Finder(Links& links, const EnvOptions& options, Found found, Recall recall)
+      : links_(links), options_(options), found_(std::move(found)), recall_(std::move(recall)) {}
 
   void seek(std::shared_ptr<Alias> alias, TimePoint now);
   void take_presence(LinkId broker, const wire::Presence& presence, TimePoint now);
@@ -44,6 +51,7 @@ class Finder {
   bool advance(Search& search, TimePoint now);
   bool advance_by_address(Search& search, TimePoint now);
   bool advance_by_name(Search& search, TimePoint now);
+  bool fall_back_on(const Acquaintance& known, const Search& search);
   bool keep_trying(const Search& search, const std::string& trouble, TimePoint now) const;
 
   void ask_brokers(const Search& search);
@@ -51,6 +59,7 @@ class Finder {
   Links& links_;
   const EnvOptions& options_;
   Found found_;
+  Recall recall_;
   std::list<Search> searches_;
   TimePoint next_question_;
 };

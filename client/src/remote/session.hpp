@@ -75,6 +75,7 @@ class Session {
   [[nodiscard]] bool is_open() const { return peer_token_ != 0 && !ending_; }
   [[nodiscard]] bool has_opened() const { return peer_token_ != 0; }
   [[nodiscard]] std::optional<LinkId> route() const { return route_; }
+  [[nodiscard]] bool in_contact() const { return is_open() && route_ && grace_ends_ == never; }
   [[nodiscard]] bool searching() const { return next_probe_ != never; }
   [[nodiscard]] TimePoint searching_since() const { return searching_since_; }
   [[nodiscard]] std::size_t peer_max_message_size() const { return peer_max_message_size_; }
