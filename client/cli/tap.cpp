@@ -12,6 +12,12 @@ namespace {
 
 TimePoint clock_now() { return std::chrono::steady_clock::now(); }
 
+/// A note that stands in its place among the events.
+void remark(const auto&... parts) {
+  flush_output();
+  note(concat(parts...));
+}
+
 /// The link to one tap point. It passes the frames on, and says what it has missed.
 class Attachment final : remote::Dialer::Handler {
  public:
@@ -47,8 +53,8 @@ class Attachment final : remote::Dialer::Handler {
     up_ = true;
     const std::optional<std::uint64_t> before = std::exchange(far_incarnation_, far_end.incarnation);
     if (!before) return;
-    if (before == far_incarnation_) return note(concat("attached to ", address_, " again"));
-    note(concat("attached to ", address_, " again. It has restarted, so its last frames may have been missed"));
+    if (before == far_incarnation_) return remark("attached to ", address_, " again");
+    remark("attached to ", address_, " again. It has restarted, so its last frames may have been missed");
     last_number_ = 0;
   }
 
@@ -56,21 +62,18 @@ class Attachment final : remote::Dialer::Handler {
     const auto* record = frame.as<wire::TapRecord>();
     if (record == nullptr) return;
     const std::uint64_t before = record->number - (frame.payload.empty() ? 0 : 1);
-    if (last_number_ && before > *last_number_) {
-      flush_output();  // So that on a terminal the note stands where the gap is.
-      note(concat("missed ", before - *last_number_, " frames at ", address_));
-    }
+    if (last_number_ && before > *last_number_) remark("missed ", before - *last_number_, " frames at ", address_);
     last_number_ = record->number;
     try {
       if (!frame.payload.empty()) traffic_.take(record->time_us, frame.payload);
     } catch (const Error& why) {
-      note(concat("a malformed frame at ", address_, ", ", why.what()));
+      remark("a malformed frame at ", address_, ", ", why.what());
     }
   }
 
   void on_down(LinkId /*link*/, const Error& why, bool /*on_purpose*/) override {
     failure_ = why;
-    if (std::exchange(up_, false)) note(concat(why.what(), "; trying again"));
+    if (std::exchange(up_, false)) remark(why.what(), "; trying again");
   }
 
   void on_tick_due() override {}  // The loop ticks before every wait.
