@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Builds askbus, and counts words with a broker, a tap, a master and two workers, each a process of its own.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+
+usage="usage: deploy/quickstart.sh [--all] [FILE...]
+Shows the top words of the files (by default the project's docs), and the traffic that it took to count them.
+  --all  prints the count of every word, and nothing else
+With ASKBUS_BIN set, it builds nothing and runs the programs in that directory."
+top=10
+case ${1:-} in
+  -h | --help) echo "$usage" && exit ;;
+  --all) top=0 && shift ;;
+  -*) echo "$usage" >&2 && exit 2 ;;
+esac
+(($#)) || set -- "$root/README.md" "$root"/docs/*.md
+for file; do
+  [[ -r $file && ! -d $file ]] || { printf 'quickstart: cannot read the file %q\n' "$file" >&2 && exit 1; }
+done
+
+bin=${ASKBUS_BIN:-$root/build/release/bin}
+if [[ -z ${ASKBUS_BIN:-} ]]; then
+  "$root/deploy/install-deps.sh" build
+  echo "Building in $root/build/release" >&2
+  cmake -S "$root" --preset release --log-level=WARNING >/dev/null
+  cmake --build "$root/build/release" --parallel "$(nproc)" \
+    --target askbus-broker askbus-cli wordcount-master wordcount-worker >&2
+fi
+
+work=$(mktemp -d)
+clean_up() {
+  trap '' INT TERM HUP
+  local pid
+  # The newest first, so that none of them misses the broker.
+  for pid in $(jobs -p | tac); do
+    kill "$pid" 2>/dev/null || true
+    wait "$pid" 2>/dev/null || true
+  done
+  rm -rf "$work"
+}
+trap clean_up EXIT
+trap 'exit 130' INT
+trap 'exit 143' TERM
+trap 'exit 129' HUP
+
+# start NAME PROGRAM ARGUMENT...: runs it in the background. The rest of its ready line is left in $ready, and the
+# descriptor of its log in $log.
+start() {
+  local name=$1 line
+  mkfifo "$work/$name.log"
+  "$bin/$2" "${@:3}" >"$work/$name.out" 2>"$work/$name.log" &
+  exec {log}<"$work/$name.log"
+  while read -r -u "$log" line; do
+    [[ $line == "ready "* ]] && ready=${line#ready } && return
+    echo "$line" >&2
+  done
+  echo "quickstart: the $name did not start" >&2
+  exit 1
+}
+
+start broker askbus-broker --listen 127.0.0.1:0
+broker=$ready broker_id=$!
+start tap askbus tap "$broker"
+tap_log=$log
+start worker-1 wordcount-worker "$broker" worker-1
+start worker-2 wordcount-worker "$broker" worker-2
+echo "A broker, a tap and two workers are up at $broker. Starting the master." >&2
+
+# In the background, because the shell takes no signal while it runs a command.
+"$bin/wordcount-master" "$broker" 2 "$top" "$@" <&0 >"$work/counts" &
+wait $!
+((top > 0)) || { cat "$work/counts" && exit; }
+
+# Once the tap says that the broker has gone, it has printed all that came before.
+kill "$broker_id"
+while read -r -u "$tap_log" line && [[ $line != "askbus: lost "* ]]; do echo "$line" >&2; done
+printf '\nThe top words:\n%s\n' "$(<"$work/counts")"
+printf '\nThe first of the %d envelopes that the tap saw:\n' "$(wc -l <"$work/tap.out")"
+head -n 16 "$work/tap.out"
