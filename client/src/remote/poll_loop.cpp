@@ -104,16 +104,19 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
     zmq::message_t frame(head.size() + payload.size());
     head.view().copy(frame.data<char>(), head.size());
     payload.copy(frame.data<char>() + head.size(), payload.size());
+    if (listener_ && !payload.empty()) listener_->tap_point().record(frame.to_string_view());
     if (const auto dialer = dialers_.find(link); dialer != dialers_.end())
       return dialer->second->send(std::move(frame));
-    if (!listener_) return;
-    if (!payload.empty()) listener_->tap_point().record(frame.to_string_view());
-    listener_->send(link, std::move(frame));
+    if (listener_) listener_->send(link, std::move(frame));
   }
 
   // Dialer::Handler
   void on_up(LinkId link, const LinkInfo& far_end) override { exchange_.on_up(link, far_end, clock_now()); }
-  void on_frame(LinkId link, const wire::Frame& frame) override { exchange_.on_frame(link, frame, clock_now()); }
+  void on_frame(LinkId link, const wire::Frame& frame) override {
+    if (listener_ && frame.as<wire::SessionHeader>() != nullptr && !frame.payload.empty())
+      listener_->tap_point().record(frame);
+    exchange_.on_frame(link, frame, clock_now());
+  }
   void on_down(LinkId link, const Error& why, bool on_purpose) override {
     exchange_.on_down(link, why, on_purpose, clock_now());
   }
@@ -125,11 +128,7 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
     on_up(link, env);
   }
 
-  void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) override {
-    if (frame.as<wire::SessionHeader>() != nullptr && !frame.payload.empty())
-      listener_->tap_point().record(whole.to_string_view());
-    on_frame(link, frame);
-  }
+  void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& /*whole*/) override { on_frame(link, frame); }
 
   void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) override {
     on_down(link, {ErrorCode::unreachable, concat("the connection from env ", quote(env.name), " closed")}, on_purpose);

@@ -25,6 +25,12 @@ class TapPoint {
     if (!taps_.empty()) copy_to_taps(frame);
   }
 
+  /// The same for a frame that has been read. It is encoded again only if a tap is attached.
+  void record(const wire::Frame& frame) {
+    ++count_;
+    if (!taps_.empty()) copy_to_taps(wire::encode_frame(frame.header, frame.payload).view());
+  }
+
   /// Tells a tap the count, so that it learns what it missed even if no more traffic comes.
   void tell_count(const std::string& connection);
 
