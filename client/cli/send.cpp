@@ -44,9 +44,9 @@ std::optional<std::string> send_lines(const std::function<void(std::string)>& se
 void run(const Send& command) {
   std::set<ErrorCode> reasons;
   RpcEnv env(command.env);
-  env.on_dead_letter([&reasons](const DeadLetter& letter) {
+  env.on_dead_letter([&](const DeadLetter& letter) {
     if (!reasons.insert(letter.reason).second) return;
-    note("dead letter to " + letter.target + (letter.may_have_run ? ", which may have run: " : ": ") +
+    note("dead letter to " + command.uri + (letter.may_have_run ? ", which may have run: " : ": ") +
          describe(Error(letter.reason, letter.text)));
   });
 
