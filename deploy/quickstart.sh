@@ -67,7 +67,7 @@ start worker-2 wordcount-worker "$broker" worker-2
 echo "A broker, a tap and two workers are up at $broker. Starting the master." >&2
 
 # In the background, because the shell takes no signal while it runs a command.
-"$bin/wordcount-master" "$broker" 2 "$top" "$@" <&0 >"$work/counts" &
+env --default-signal=INT "$bin/wordcount-master" "$broker" 2 "$top" "$@" <&0 >"$work/counts" &
 wait $!
 ((top > 0)) || { cat "$work/counts" && exit; }
 
@@ -75,5 +75,5 @@ wait $!
 kill "$broker_id"
 while read -r -u "$tap_log" line && [[ $line != "askbus: lost "* ]]; do echo "$line" >&2; done
 printf '\nThe top words:\n%s\n' "$(<"$work/counts")"
-printf '\nThe first of the %d envelopes that the tap saw:\n' "$(wc -l <"$work/tap.out")"
-head -n 16 "$work/tap.out"
+printf "\nThe tap saw %d envelopes. The first of the word count's own:\n" "$(wc -l <"$work/tap.out")"
+grep -m 10 ' wordcount\.' "$work/tap.out"

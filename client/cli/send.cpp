@@ -57,16 +57,18 @@ void run(const Send& command) {
     target.send(RawMessage{command.type, std::move(body)});
   };
   std::optional<std::string> problem;
-  command.body ? send(*command.body) : void(problem = send_lines(send));
+  if (command.body) {
+    send(*command.body);
+  } else {
+    problem = send_lines(send);
+  }
 
   env.flush().get();
   env.shutdown();
   const std::size_t dead = env.await_termination();
-  if (problem) note(*problem);
-  if (problem || dead > 0) {
-    throw std::runtime_error(std::string(problem ? "stopped there. " : "") + "messages: " + std::to_string(sent) +
-                             ", dead letters: " + std::to_string(dead));
-  }
+  const std::string tally = "messages: " + std::to_string(sent) + ", dead letters: " + std::to_string(dead);
+  if (problem) throw std::runtime_error("stopped at " + *problem + " (" + tally + ")");
+  if (dead > 0) throw std::runtime_error(tally);
 }
 
 }  // namespace askbus::cli

@@ -24,9 +24,9 @@ class Chunks {
   [[nodiscard]] bool empty() const { return unsent_.empty(); }
 
   std::string take() {
-    while (file_ && unsent_.find_last_of(spaces) == std::string::npos) {
-      if (unsent_.size() > longest_word) refuse("it has a word of over 8 MiB");
-      read_more();
+    for (std::size_t searched = 0; file_ && unsent_.find_first_of(spaces, searched) == std::string::npos; read_more()) {
+      searched = unsent_.size();
+      if (searched > longest_word) refuse("it has a word of over 8 MiB");
     }
     std::string chunk = unsent_.substr(0, file_ ? unsent_.find_last_of(spaces) + 1 : std::string::npos);
     unsent_.erase(0, chunk.size());
