@@ -51,7 +51,7 @@ class InboundLinks {
   /// Tells the far end why, and forgets the link. No event follows.
   virtual void reject(LinkId link, const Error& why) = 0;
 
-  /// Never blocks. A frame that cannot go is dropped.
+  /// Never blocks. If the frame cannot go, the link is closed soon after.
   virtual void send(LinkId link, std::string_view frame) = 0;
 };
 

@@ -47,6 +47,7 @@ bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std:
     runtime_.log().warning("env ", quote(peer_->name()), " sent a malformed envelope: ", why.what());
     session_.abort({ErrorCode::bad_message, concat("its env sent a malformed envelope: ", why.what()), true});
   }
+  if (said_.count > 0) last_retort_ = session_.last_sent() + 1;
   send_what_was_said();
   return true;
 }
@@ -65,7 +66,9 @@ void Conversation::pump(TimePoint now) {
     std::optional<Batch> batch = peer_->take_frame(now, filling_);
     if (!batch) break;
     reported_in_flight_ += batch->bytes.size();
+    if (intake_) intake_->count_sent(batch->count);
     send(std::move(*batch));
+    last_posted_ = session_.last_sent();
   }
   if (std::exchange(reported_in_flight_, session_.unacknowledged_bytes()) != session_.unacknowledged_bytes()) {
     peer_->set_in_flight(session_.unacknowledged_count(), session_.unacknowledged_bytes());
@@ -86,7 +89,9 @@ TimePoint Conversation::tick(TimePoint now) {
   pump(now);
   look_for_peer();
   // Answers and notices pass the hard limit, but a peer that never acknowledges them must not fill this process.
-  if (peer_->backlog() / 2 > std::max(runtime_.options().hard_limit.bytes, EnvOptions().hard_limit.bytes)) {
+  const EnvOptions& options = runtime_.options();
+  if (peer_->backlog() / 2 >
+      std::max(options.hard_limit.bytes, EnvOptions().hard_limit.bytes) + options.max_message_size) {
     session_.abort({ErrorCode::overloaded, "its env does not take what is sent to it (hard_limit)", true});
   }
   const TimePoint next = session_.tick(now);
@@ -217,7 +222,10 @@ void Conversation::refuse_oversized(const Batch& batch, const Error& why) {
 void Conversation::review_flushes() {
   if (flushes_.empty() && !leaving_) return;
   const auto [taken, started] = peer_->frames_taken_and_started();
-  if (leaving_ && taken == started && session_.acknowledged() == session_.last_sent()) session_.leave(now_);
+  if (leaving_ && taken == started && session_.acknowledged() >= last_posted_) {
+    session_.stop_accepting();
+    if (session_.acknowledged() >= last_retort_) session_.leave(now_);
+  }
   bool urge = false;
   for (auto flush = flushes_.rbegin(); flush != flushes_.rend() && !flush->sequence; ++flush) {
     if (flush->frames > taken) continue;

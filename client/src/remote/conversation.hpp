@@ -84,6 +84,8 @@ class Conversation final : Session::Wire {
   std::deque<Flush> flushes_;
   std::set<LinkId> denied_by_;  // Brokers that are sure that they do not have the peer.
   std::optional<Error> too_large_;
+  std::uint64_t last_posted_ = 0;  // The number of the last frame from the outbox,
+  std::uint64_t last_retort_ = 0;  // and of the last that was said on receiving one.
   std::size_t reported_in_flight_ = 0;
   TimePoint next_report_;
   bool filling_ = false;

@@ -49,15 +49,24 @@ void Intake::take(std::string_view envelopes, TimePoint now) {
   targets_.clear();
 }
 
+// A send to a pattern or a topic can come to nothing once for each endpoint that it reaches.
+void Intake::count_sent(std::size_t envelopes) {
+  constexpr std::uint64_t letters_each = 64;
+  constexpr std::uint64_t most_at_once = 2'000'000;
+  plausible_letters_ = std::min(most_at_once, plausible_letters_ + letters_each * envelopes);
+}
+
 void Intake::deliver(const Run& run, TimePoint now) {
   const wire::Route& route = run.first.route;
   auto asker = run.first.kind == Kind::ask ? return_path_->open_ask(run.first, now) : nullptr;
-  if (const std::optional<Error> why = refusal_of(run)) return refuse(run, *make_mail(run, std::move(asker)), *why);
+  const SharedBytes bytes(run.bytes);
+  if (const std::optional<Error> why = refusal_of(run))
+    return refuse(run, *make_mail(run, bytes, std::move(asker)), *why);
   for (const auto& target : targets_) {
-    std::unique_ptr<detail::Mail> mail = make_mail(run, asker);
-    const detail::Inbox::Posted posted = target->post(mail, true);  // Only senders refuse what is in the window.
+    std::unique_ptr<detail::Mail> mail = make_mail(run, bytes, asker);
+    const detail::Inbox::Posted posted = target->post(mail, !target->inbox().overflows());
     if (!posted.taken) refuse(run, *mail, target->inbox().refusal());
-    if (posted.crowded) throttle_.crowded(route.target, target, run.bytes.size());
+    if (posted.crowded) throttle_.crowded(route.target, target);
   }
 }
 
@@ -68,8 +77,7 @@ std::optional<Error> Intake::refusal_of(const Run& run) {
   const std::size_t matches = targets_of(route).size();
   if (matches == 0) return route.target_uid == 0 ? detail::no_match() : detail::has_stopped();
   if (matches > 1 && run.first.kind == Kind::ask) return detail::several_matches(matches);
-  if (throttle_.ignores_pause(route.target))
-    return Error(ErrorCode::overloaded, "its inbox is full, and the sender was told to wait");
+
   return std::nullopt;
 }
 
@@ -83,9 +91,10 @@ void Intake::refuse(const Run& run, detail::Mail& mail, const Error& why) {
       });
 }
 
-std::unique_ptr<detail::Mail> Intake::make_mail(const Run& run, std::shared_ptr<detail::Asker> asker) {
+std::unique_ptr<detail::Mail> Intake::make_mail(const Run& run, const SharedBytes& bytes,
+                                                std::shared_ptr<detail::Asker> asker) {
   const wire::Route& route = run.first.route;
-  std::unique_ptr<detail::Mail> mail = return_path_->make_mail(run.bytes, run.count);
+  std::unique_ptr<detail::Mail> mail = return_path_->make_mail(bytes, run.count);
   mail->context.asker = std::move(asker);
   if (!run.first.traceparent.empty())
     mail->context.traceparent = std::make_shared<const std::string>(run.first.traceparent);
@@ -138,9 +147,11 @@ void Intake::take_answer(const wire::Envelope& envelope) {
 void Intake::take_dead_letter(const wire::Envelope& envelope) {
   const Error why = wire::decode_failure(envelope.body);
   const std::string target = Uri{env_.name, env_.address, std::string(envelope.route.target)}.to_string();
-  for (auto left = std::min(envelope.id, longest_run); left > 0; --left) {
-    runtime_.dead_letters().publish(target, {.name = envelope.type}, why);
-  }
+  const std::uint64_t claimed = std::min(envelope.id, longest_run);
+  const std::uint64_t believed = std::min(claimed, std::max<std::uint64_t>(plausible_letters_, 1));
+  plausible_letters_ -= std::min(plausible_letters_, believed);
+  for (auto left = believed; left > 0; --left) runtime_.dead_letters().publish(target, {.name = envelope.type}, why);
+  runtime_.dead_letters().count_unpublished(claimed - believed);
 }
 
 void Intake::take_signal(const wire::Envelope& envelope, TimePoint now) {

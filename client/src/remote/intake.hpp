@@ -18,6 +18,9 @@ class Intake {
   /// Throws bad_message if the envelopes are malformed.
   void take(std::string_view envelopes, TimePoint now);
 
+  /// What has been sent bounds the work that the peer can cause by reporting dead letters.
+  void count_sent(std::size_t envelopes);
+
   Throttle& throttle() { return throttle_; }
   [[nodiscard]] const EnvId& env() const { return env_; }
 
@@ -34,7 +37,8 @@ class Intake {
   void deliver(const Run& run, TimePoint now);
   std::optional<Error> refusal_of(const Run& run);
   void refuse(const Run& run, detail::Mail& mail, const Error& why);
-  std::unique_ptr<detail::Mail> make_mail(const Run& run, std::shared_ptr<detail::Asker> asker);
+  std::unique_ptr<detail::Mail> make_mail(const Run& run, const SharedBytes& bytes,
+                                          std::shared_ptr<detail::Asker> asker);
   const Cells& targets_of(const wire::Route& route);
 
   void take_other(const wire::Envelope& envelope, TimePoint now);
@@ -50,6 +54,7 @@ class Intake {
   std::shared_ptr<ReturnPath> return_path_;
   Throttle throttle_;
   Cells targets_;
+  std::uint64_t plausible_letters_ = 0;
   std::shared_ptr<detail::Recipient> sender_;
 };
 

@@ -61,6 +61,14 @@ Posted Line::post(const Destination& to, const wire::Envelope& envelope, const s
   return {.crowded = crowded};
 }
 
+void Line::answer(const std::shared_ptr<Peer>& peer, std::uint64_t session, const wire::Envelope& envelope) {
+  const std::scoped_lock lock(mutex_);
+  if (parked_.entries.empty()) return void(peer->answer(session, envelope, true));
+  Parked::Entry entry{.destination = {.peer = peer}, .session = session};
+  wire::write_envelope(entry.envelope, envelope);
+  push(parked_, std::move(entry));
+}
+
 bool Line::has_room(const Destination& to, std::string_view path) const {
   if (is_clear(to)) return to.peer->has_room(path);
   const std::scoped_lock lock(mutex_);
@@ -141,6 +149,7 @@ void Line::step_aside(Alias& alias) {
 
 void Line::pass_on(Parked::Entry entry, Peer& peer, Failures& failures) const {
   wire::Envelope envelope = read(entry);
+  if (entry.session) return void(peer.answer(*entry.session, envelope, true));
   if (envelope.time_left_ms != 0)
     envelope.time_left_ms = wire::to_milliseconds(entry.pending->deadline() - runtime_->now());
   Posted posted = peer.post(envelope, entry.pending, true);

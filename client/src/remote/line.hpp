@@ -16,6 +16,7 @@ struct Parked {
     Destination destination;
     wire::Buffer envelope;
     std::shared_ptr<Pending> pending;
+    std::optional<std::uint64_t> session = {};  ///< That it answers in, if it is an answer.
   };
 
   std::deque<Entry> entries;
@@ -47,6 +48,9 @@ class Line {
 
   Posted post(const Destination& to, const wire::Envelope& envelope, const std::shared_ptr<Pending>& pending,
               bool past_hard_limit);
+  /// For an answer that must not overtake what is in line.
+  void answer(const std::shared_ptr<Peer>& peer, std::uint64_t session, const wire::Envelope& envelope);
+
   [[nodiscard]] bool has_room(const Destination& to, std::string_view path) const;
   [[nodiscard]] detail::Pressure pressure(const Destination& to, std::string_view path) const;
   void tell_when_room(const Destination& to, std::string_view path, const std::shared_ptr<Pending>& waiter);

@@ -7,6 +7,8 @@
 namespace askbus::remote {
 namespace {
 
+constexpr std::size_t most_pause_bytes = 16 * mib;
+
 void release(const std::vector<std::shared_ptr<Pending>>& waiters) {
   for (const auto& waiter : waiters) waiter->reply({});
 }
@@ -186,6 +188,10 @@ void Peer::set_trouble(std::string trouble) {
 
 void Peer::pause(std::string_view path, const wire::Load& load) {
   const std::scoped_lock lock(mutex_);
+  if (!pauses_.contains(path)) {
+    if (pause_bytes_ >= most_pause_bytes) return;  // Its inboxes will refuse what they cannot hold.
+    pause_bytes_ += sizeof(Pause) + path.size();
+  }
   pauses_[std::string(path)].load = load;
   any_paused_ = true;
 }
@@ -195,6 +201,7 @@ void Peer::resume(std::string_view path) {
   const auto pause = pauses_.find(path);
   if (pause == pauses_.end()) return;
   const auto waiters = pause->second.waiters.take();
+  pause_bytes_ -= sizeof(Pause) + path.size();
   pauses_.erase(pause);
   any_paused_ = !pauses_.empty();
   ++progress_;
@@ -210,6 +217,7 @@ Peer::Remains Peer::end_session() {
   ++session_;
   loop_knows_ = false;
   window_full_ = any_paused_ = false;
+  pause_bytes_ = 0;
   trouble_.clear();
   auto waiters = window_waiters_.take();
   for (auto& [path, pause] : std::exchange(pauses_, {}))

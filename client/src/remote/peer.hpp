@@ -100,6 +100,7 @@ class Peer final : public detail::Ledger, public std::enable_shared_from_this<Pe
   std::uint64_t progress_ = 0;
   Waiters window_waiters_;
   StringMap<Pause> pauses_;
+  std::size_t pause_bytes_ = 0;
   std::string address_;
   std::string trouble_;
 };

@@ -8,8 +8,8 @@ namespace askbus::remote {
 /// An ask from another env. Whoever answers it encodes the answer.
 class IncomingAsk final : public detail::Asker {
  public:
-  IncomingAsk(std::shared_ptr<ReturnPath> path, std::uint64_t id, TimePoint deadline)
-      : path_(std::move(path)), id_(id) {
+  IncomingAsk(std::shared_ptr<ReturnPath> path, const wire::Envelope& envelope, TimePoint deadline)
+      : path_(std::move(path)), id_(envelope.id), watches_(envelope.kind == wire::Kind::watch) {
     deadline_ = deadline;
   }
 
@@ -53,11 +53,14 @@ class IncomingAsk final : public detail::Asker {
 
   bool answer(wire::Envelope envelope, bool past_hard_limit) {
     envelope.id = id_;
-    return path_->peer_->answer(path_->session_, envelope, past_hard_limit);
+    const std::shared_ptr<Peer>& peer = path_->peer_;
+    if (!watches_) return peer->answer(path_->session_, envelope, past_hard_limit);
+    return peer->line().answer(peer, path_->session_, envelope), true;  // Behind the target's last messages.
   }
 
   const std::shared_ptr<ReturnPath> path_;
   const std::uint64_t id_;
+  const bool watches_;
   std::atomic<bool> begun_ = false;
   std::atomic<bool> answered_ = false;
 };
@@ -66,10 +69,10 @@ class IncomingAsk final : public detail::Asker {
 /// once for the run, and not for each message.
 class Bundle final : public detail::ForeignMail {
  public:
-  Bundle(std::shared_ptr<ReturnPath> path, std::string_view run, std::uint32_t messages)
-      : path_(std::move(path)), run_(run), reader_(run_) {
+  Bundle(std::shared_ptr<ReturnPath> path, SharedBytes run, std::uint32_t messages)
+      : path_(std::move(path)), run_(std::move(run)), reader_(run_.view()) {
     count = messages;
-    bytes = static_cast<std::uint32_t>(run.size());
+    bytes = static_cast<std::uint32_t>(run_.view().size());
     reader_.next();
   }
 
@@ -87,21 +90,21 @@ class Bundle final : public detail::ForeignMail {
 
  private:
   const std::shared_ptr<ReturnPath> path_;
-  const std::string run_;
+  const SharedBytes run_;
   wire::EnvelopeReader reader_;
 };
 
 std::shared_ptr<detail::Asker> ReturnPath::open_ask(const wire::Envelope& envelope, TimePoint now) {
   const TimePoint deadline =
       envelope.time_left_ms == 0 ? never : after(now, wire::from_milliseconds(envelope.time_left_ms));
-  auto ask = std::make_shared<IncomingAsk>(shared_from_this(), envelope.id, deadline);
+  auto ask = std::make_shared<IncomingAsk>(shared_from_this(), envelope, deadline);
   const std::scoped_lock lock(mutex_);
   open_[envelope.id] = ask;
   return ask;
 }
 
-std::unique_ptr<detail::Mail> ReturnPath::make_mail(std::string_view run, std::uint32_t count) {
-  return std::make_unique<Bundle>(shared_from_this(), run, count);
+std::unique_ptr<detail::Mail> ReturnPath::make_mail(SharedBytes run, std::uint32_t count) {
+  return std::make_unique<Bundle>(shared_from_this(), std::move(run), count);
 }
 
 void ReturnPath::withdraw(std::uint64_t id, bool cancelled) {

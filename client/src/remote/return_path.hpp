@@ -8,6 +8,21 @@ namespace askbus::remote {
 
 class IncomingAsk;
 
+/// One copy of some bytes, however many inboxes they wait in.
+class SharedBytes {
+ public:
+  explicit SharedBytes(std::string_view bytes)
+      : data_(std::make_shared_for_overwrite<Array>(bytes.size())), size_(bytes.copy(data_.get(), bytes.size())) {}
+
+  [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }
+
+ private:
+  using Array = char[];  // NOLINT(*-avoid-c-arrays): so that the bytes and their count take one allocation
+
+  std::shared_ptr<Array> data_;
+  std::size_t size_;
+};
+
 /// Sends answers in the session that asked, and knows which asks are open. Any thread may call it.
 class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
  public:
@@ -16,8 +31,8 @@ class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
   /// The caller of an ask or a watch.
   std::shared_ptr<detail::Asker> open_ask(const wire::Envelope& envelope, TimePoint now);
 
-  /// Mail for `count` envelopes, copied from `run`.
-  std::unique_ptr<detail::Mail> make_mail(std::string_view run, std::uint32_t count);
+  /// Mail for the `count` envelopes of `run`.
+  std::unique_ptr<detail::Mail> make_mail(SharedBytes run, std::uint32_t count);
 
   void withdraw(std::uint64_t id, bool cancelled);
   void withdraw_all();

@@ -33,7 +33,7 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   grace_ends_ = never;
   peer_max_message_size_ = std::min<std::size_t>(header.max_message_size, largest_max_message_size);
   const bool in_order = header.sequence <= received_ + (payload_size > 0 ? 1 : 0);
-  take_ack(header, in_order);
+  take_ack(header, in_order || !accepting_);
   if (!ending_ && header.has(Header::goodbye)) {
     wire_.transmit(route, reset_for(header), {});
     ending_ = Error(ErrorCode::shutting_down, "its env has shut down", !in_order);
@@ -101,7 +101,7 @@ void Session::take_flags(LinkId route, const Header& header, TimePoint now) {
 }
 
 bool Session::take_sequence(const Header& header, std::size_t payload_size, TimePoint now) {
-  if (leaving_) return false;
+  if (leaving_ || !accepting_) return false;
   const bool numbered = payload_size > 0;
   if (numbered && header.sequence == received_ + 1) {
     ++received_;

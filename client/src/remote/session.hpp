@@ -66,6 +66,9 @@ class Session {
   void peer_closed(LinkId route, TimePoint now);
   void start_grace(TimePoint now);
 
+  /// Accepts no more envelopes, so that there comes an end to what must be answered.
+  void stop_accepting() { accepting_ = false; }
+
   /// Says goodbye, and accepts nothing more.
   void leave(TimePoint now);
 
@@ -122,6 +125,7 @@ class Session {
   std::uint64_t peer_token_ = 0;
   std::size_t peer_max_message_size_ = 0;
   bool opening_ = false;
+  bool accepting_ = true;
   bool leaving_ = false;
   std::optional<Error> ending_;
 

@@ -5,19 +5,12 @@
 
 namespace askbus::remote {
 
-void Throttle::crowded(std::string_view path, const std::shared_ptr<detail::Cell>& target, std::size_t bytes) {
-  if (const auto known = pauses_.find(path); known != pauses_.end()) return void(known->second.bytes += bytes);
+void Throttle::crowded(std::string_view path, const std::shared_ptr<detail::Recipient>& target) {
+  if (pauses_.contains(path)) return;
   Pause& pause = pauses_[std::string(path)] = {.target = target, .room = detail::make_promise(target, {}, forever)};
   pause.room->then_at_once(detail::make_job([peer = peer_] { peer->call_attention(); }));
   target->tell_when_room(pause.room);
   tell(path, pause);
-}
-
-bool Throttle::ignores_pause(std::string_view path) const {
-  const auto pause = pauses_.empty() ? pauses_.end() : pauses_.find(path);
-  if (pause == pauses_.end()) return false;
-  // A sender may have had a full outbox when it heard, and may add as much again. Its limit is probably the default.
-  return pause->second.bytes / 3 > std::max(peer_->runtime().options().hard_limit.bytes, EnvOptions().hard_limit.bytes);
 }
 
 void Throttle::review(bool report) {

@@ -12,11 +12,8 @@ class Throttle {
 
   Throttle(std::shared_ptr<Peer> peer, Say say) : peer_(std::move(peer)), say_(std::move(say)) {}
 
-  /// The peer has sent `bytes` to `path`, and so filled `target`.
-  void crowded(std::string_view path, const std::shared_ptr<detail::Cell>& target, std::size_t bytes);
-
-  /// Whether the peer has gone on sending to `path` for far longer than any that keeps to the protocol.
-  [[nodiscard]] bool ignores_pause(std::string_view path) const;
+  /// The peer has sent to `path`, and so filled `target`.
+  void crowded(std::string_view path, const std::shared_ptr<detail::Recipient>& target);
 
   /// Ends the pauses that are over, and with `report` tells how the rest stand.
   void review(bool report);
@@ -25,10 +22,9 @@ class Throttle {
 
  private:
   struct Pause {
-    std::shared_ptr<detail::Cell> target;
+    std::shared_ptr<detail::Recipient> target;
     std::shared_ptr<Pending> room;
     wire::Load reported;
-    std::size_t bytes = 0;
   };
 
   void tell(std::string_view path, Pause& pause);

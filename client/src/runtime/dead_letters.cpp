@@ -79,7 +79,8 @@ void DeadLetters::publish(const std::string& target, const Payload& message, con
                       .may_have_run = why.may_have_run(),
                       .text = why.what(),
                       .mail = held ? box_message(message) : nullptr};
-    if (hand_to_office(std::move(letter), message.body.size())) return;
+    const std::size_t bytes = message.body.size() + letter.text.size() + target.size();
+    if (hand_to_office(std::move(letter), bytes)) return;
   }
   log(target, message.name, why);
 }

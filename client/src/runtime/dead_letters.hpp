@@ -31,6 +31,7 @@ class DeadLetters {
   /// Takes the message's object or bytes, if the payload has any.
   void publish(const std::string& target, const Payload& message, const Error& why);
 
+  void count_unpublished(std::uint64_t letters) { count_ += letters; }
   [[nodiscard]] std::uint64_t count() const { return count_; }
 
  private:

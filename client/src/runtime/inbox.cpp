@@ -48,6 +48,14 @@ bool Inbox::has_room() const {
   return count_.load(hint) < options_.inbox_limit.messages && bytes_.load(hint) < options_.inbox_limit.bytes;
 }
 
+// Each sender may have had a window on its way when it was told to wait, however low this env's limits are.
+bool Inbox::overflows() const {
+  static const QueueLimit usual = EnvOptions().hard_limit;
+  const std::size_t count = count_.load(hint) + static_cast<std::size_t>(unanswered_.load(hint));
+  return count / 2 >= std::max(options_.hard_limit.messages, usual.messages) ||
+         bytes_.load(hint) / 2 >= std::max({options_.hard_limit.bytes, usual.bytes, 2 * options_.max_message_size});
+}
+
 Pressure Inbox::pressure() const {
   const std::size_t count = count_.load(hint);
   const std::size_t bytes = bytes_.load(hint);
@@ -150,10 +158,16 @@ Chain<Job> Inbox::close() {
 // Takes what has been handled off the counts, and lets waiting senders go. It releases the lock.
 void Inbox::settle(std::unique_lock<std::mutex>& lock) {
   if (popped_count_ == 0) return;
+  const double handled = rare_ ? fraction_of(options_.inbox_limit, popped_count_, popped_bytes_) : 0;
   count_.store(count_.load(hint) - std::exchange(popped_count_, 0), hint);
   bytes_.store(bytes_.load(hint) - std::exchange(popped_bytes_, 0), hint);
   begun_.store(0, hint);
-  if (!rare_ || rare_->waiters.empty() || pressure().load > low_water) return;
+  if (!rare_ || rare_->waiters.empty()) return;
+
+  // Senders that look for themselves can keep it above the low water for ever, and those who wait must get a turn too.
+  rare_->handled_meanwhile += handled;
+  if (pressure().load > low_water && !(has_room() && rare_->handled_meanwhile >= 1)) return;
+  rare_->handled_meanwhile = 0;
   const auto waiters = rare_->waiters.take();
   lock.unlock();
   for (const auto& waiter : waiters) waiter->reply({});

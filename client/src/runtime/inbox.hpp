@@ -30,6 +30,9 @@ class Inbox {
   [[nodiscard]] Error refusal() const;
 
   [[nodiscard]] bool has_room() const;
+
+  /// Whether it is so far past any hard limit that even what is in a sender's window must be refused.
+  [[nodiscard]] bool overflows() const;
   [[nodiscard]] Pressure pressure() const;
   void tell_when_room(const std::shared_ptr<Pending>& waiter);
 
@@ -70,6 +73,7 @@ class Inbox {
  private:
   struct Rare {
     WeakList<Pending> waiters;
+    double handled_meanwhile = 0;  ///< While they waited, as a fraction of the limit.
     std::optional<Error> closed_because;
   };
 

@@ -56,10 +56,13 @@ void Listener::reject(LinkId link, const Error& why) {
   send_rejection(rejected.connection, why);
 }
 
-void Listener::send(LinkId link, zmq::message_t frame) {
+void Listener::send(LinkId link, zmq::message_t frame, Router::Worth worth) {
   const auto found = links_.find(link);
   if (found == links_.end()) return;
-  if (router_.send(found->second.connection, std::move(frame)) == Socket::Sent::gone) gone_.try_emplace(link, now_);
+  if (frame.size() > wire::max_frame_size(found->second.info.max_message_size)) return;  // It would cut the link.
+  const Socket::Sent sent = router_.send(found->second.connection, std::move(frame), worth);
+  if (sent == Socket::Sent::gone) gone_.try_emplace(link, now_);
+  if (sent == Socket::Sent::full && worth == Router::Worth::vital) found->second.overrun = true;
 }
 
 TimePoint Listener::tick(TimePoint now) {
@@ -159,13 +162,13 @@ void Listener::close_gone(TimePoint heard_before) {
 void Listener::check_silence() {
   std::vector<LinkId> silent;
   for (const auto& [id, link] : links_) {
-    if (now_ - link.heard >= link.timeout) {
+    if (now_ - link.heard >= link.timeout || link.overrun) {
       silent.push_back(id);
     } else if (now_ - link.heard >= link.timeout / 5) {
       send(id, wire::encode_frame(wire::Ping{}).view());  // Finds a close whose hint was missed.
     }
   }
-  for (const LinkId id : silent) close(id, "it fell silent");
+  for (const LinkId id : silent) close(id, links_.at(id).overrun ? "it does not read" : "it fell silent");
 }
 
 void Listener::close(LinkId id, std::string_view why, bool on_purpose) {

@@ -36,8 +36,8 @@ class Listener final : public InboundLinks {
 
   void admit(LinkId link) override;
   void reject(LinkId link, const Error& why) override;
-  void send(LinkId link, std::string_view frame) override { send(link, zmq::message_t(frame)); }
-  void send(LinkId link, zmq::message_t frame);
+  void send(LinkId link, std::string_view frame) override { send(link, zmq::message_t(frame), Router::Worth::vital); }
+  void send(LinkId link, zmq::message_t frame, Router::Worth worth = Router::Worth::repeatable);
 
   TapPoint& tap_point() { return tap_point_; }
 
@@ -55,6 +55,7 @@ class Listener final : public InboundLinks {
     Duration timeout{};
     TimePoint heard;
     bool admitted = false;
+    bool overrun = false;  ///< It has missed a vital frame, and must start over.
   };
 
   void on_frame(const std::string& connection, zmq::message_t& whole);

@@ -5,8 +5,10 @@ namespace {
 
 using Sent = Socket::Sent;
 
-/// What a queued frame costs. A small one can keep libzmq's whole read buffer alive.
-std::size_t weight(const zmq::message_t& frame) { return std::max(frame.size(), 8 * kib); }
+/// What a queued frame costs. A small one that is being forwarded can keep libzmq's whole read buffer alive.
+std::size_t weight(const zmq::message_t& frame, Router::Worth worth) {
+  return std::max(frame.size(), worth == Router::Worth::vital ? 256 : 8 * kib);
+}
 
 }  // namespace
 
@@ -31,18 +33,35 @@ std::uint16_t Router::port() {
   return HostPort::parse(socket_->get(zmq::sockopt::last_endpoint).substr(std::string_view("tcp://").size())).port;
 }
 
-Sent Router::send(const std::string& connection, zmq::message_t frame) {
+Sent Router::send(const std::string& connection, zmq::message_t frame, Worth worth) {
   if (!backlogs_.contains(connection)) {
     if (const Sent sent = send_now(connection, frame); sent != Sent::full) return sent;
     socket_.revisit();
   }
   Backlog& backlog = backlogs_[connection];
-  if (!backlog.frames.empty() && (backlog.bytes >= max_backlog || total_backlog_ >= max_total_backlog))
-    return Sent::full;
-  backlog.bytes += weight(frame);
-  total_backlog_ += weight(frame);
-  backlog.frames.push_back(std::move(frame));
+  const std::size_t bytes = weight(frame, worth);
+  if (worth == Worth::vital) {
+    if (backlog.vital_bytes >= max_vital_backlog) return Sent::full;
+    backlog.vital_bytes += bytes;
+  } else {
+    if (!make_room(backlog)) return Sent::full;
+    backlog.bytes += bytes;
+    total_backlog_ += bytes;
+  }
+  backlog.frames.push_back({std::move(frame), bytes, worth});
   return Sent::yes;
+}
+
+// A few connections that have stalled must not use up the room of those that are only busy.
+bool Router::make_room(const Backlog& backlog) {
+  if (backlog.bytes >= max_backlog) return false;
+  if (total_backlog_ < max_total_backlog) return true;
+  Backlog& largest =
+      std::ranges::max_element(backlogs_, {}, [](const auto& each) { return each.second.bytes; })->second;
+  if (largest.bytes <= 2 * backlog.bytes) return false;
+  std::erase_if(largest.frames, [](const Queued& each) { return each.worth == Worth::repeatable; });
+  total_backlog_ -= std::exchange(largest.bytes, 0);
+  return true;
 }
 
 void Router::forget(const std::string& connection) {
@@ -69,11 +88,11 @@ void Router::catch_up() {
   for (auto each = backlogs_.begin(); each != backlogs_.end();) {
     auto& [connection, backlog] = *each;
     while (!backlog.frames.empty()) {
-      const std::size_t bytes = weight(backlog.frames.front());
-      if (send_now(connection, backlog.frames.front()) == Sent::full) break;
+      auto& [frame, bytes, worth] = backlog.frames.front();
+      if (send_now(connection, frame) == Sent::full) break;
+      (worth == Worth::vital ? backlog.vital_bytes : backlog.bytes) -= bytes;
+      if (worth == Worth::repeatable) total_backlog_ -= bytes;
       backlog.frames.pop_front();
-      backlog.bytes -= bytes;
-      total_backlog_ -= bytes;
     }
     each = backlog.frames.empty() ? backlogs_.erase(each) : std::next(each);
   }

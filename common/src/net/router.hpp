@@ -12,9 +12,10 @@ namespace askbus::net {
 /// A bound ROUTER socket, with a queue for each connection that is behind. It belongs to its loop's thread.
 class Router {
  public:
-  /// Past these a frame is dropped, and its session sends it again.
+  /// Past these, repeatable frames are dropped: those of the connection that is furthest behind.
   static constexpr std::size_t max_backlog = 32 * mib;
   static constexpr std::size_t max_total_backlog = 128 * mib;
+  static constexpr std::size_t max_vital_backlog = 16 * mib;
 
   struct Events {
     std::function<void(const std::string& connection, zmq::message_t& frame)> on_frame;
@@ -27,8 +28,11 @@ class Router {
 
   [[nodiscard]] std::uint16_t port();
 
+  /// A session sends its frames again, and a tap counts what it missed. Nobody repeats the other kinds.
+  enum class Worth : std::uint8_t { repeatable, vital };
+
   /// `full` means that the frame was dropped; `gone`, that the connection has closed.
-  Socket::Sent send(const std::string& connection, zmq::message_t frame);
+  Socket::Sent send(const std::string& connection, zmq::message_t frame, Worth worth = Worth::repeatable);
 
   /// Queues nothing, for strangers.
   void send_or_drop(const std::string& connection, zmq::message_t frame) { send_now(connection, frame); }
@@ -43,10 +47,19 @@ class Router {
   void linger();
 
  private:
-  struct Backlog {
-    std::deque<zmq::message_t> frames;
-    std::size_t bytes = 0;
+  struct Queued {
+    zmq::message_t frame;
+    std::size_t bytes;
+    Worth worth;
   };
+
+  struct Backlog {
+    std::deque<Queued> frames;
+    std::size_t bytes = 0;  ///< Of the repeatable frames.
+    std::size_t vital_bytes = 0;
+  };
+
+  bool make_room(const Backlog& backlog);
 
   bool read();
   void catch_up();

@@ -17,6 +17,9 @@ void check_length(std::string_view what, std::string_view text, std::size_t limi
   }
 }
 
+/// An exception's text can be any size, and a failure must always fit in a frame.
+std::string_view cut(std::string_view text) { return text.substr(0, 16 * kib); }
+
 }  // namespace
 
 std::string_view to_string(Kind kind) {
@@ -84,8 +87,6 @@ void EnvelopeReader::read_headers() {
 }
 
 detail::Buffer encode_failure(const Error& error) {
-  // An exception's text can be any size, and a failure must always fit in a frame.
-  const auto cut = [](std::string_view text) { return text.substr(0, 16 * kib); };
   const bool refusal = !error.refusal_code().empty() || !error.refusal_text().empty();
   detail::Buffer body;
   detail::Writer out(body);
@@ -117,13 +118,13 @@ Error decode_failure(std::string_view body) {
     if (key == "code") {
       code = parse_error_code(in.bytes()).value_or(code);
     } else if (key == "text") {
-      text = in.bytes();
+      text = cut(in.bytes());
     } else if (key == "may_have_run") {
       may_have_run = in.boolean();
     } else if (key == "refusal_code") {
-      refusal_code = in.bytes();
+      refusal_code = cut(in.bytes());
     } else if (key == "refusal_text") {
-      refusal_text = in.bytes();
+      refusal_text = cut(in.bytes());
     } else {
       in.skip();
     }
