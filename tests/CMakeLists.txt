@@ -11,6 +11,8 @@ target_link_libraries(askbus_test_support PUBLIC askbus_tap)
 target_compile_options(askbus_test_support PUBLIC -O1 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 target_precompile_headers(askbus_test_support PRIVATE <askbus/broker.hpp> <askbus/testkit.hpp> <gmock/gmock.h>
                           <filesystem> <future> <latch> <random> <thread>)
+set_target_properties(askbus_test_support PROPERTIES
+                      CXX_COMPILER_LAUNCHER "${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-pch.sh;${CMAKE_CXX_COMPILER_LAUNCHER}")
 
 # askbus_test(NAME SOURCE...) makes the binary NAME, and a CTest test for each of its tests.
 function(askbus_test name)
