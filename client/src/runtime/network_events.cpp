@@ -19,9 +19,17 @@ void NetworkEvents::tell(std::string_view name, EndpointClass::Hook<Event> Endpo
   std::unique_lock lock(mutex_);
   const auto listeners = listeners_.living();
   lock.unlock();
+  if (queued_.use_count() == 1) dropping_ = false;
   for (const auto& cell : listeners) {
-    if (cell->runtime().shutting_down()) return;
-    cell->post_notice(make_job([&life = cell->life(), name, hook, event] { life.run_hook(name, hook, event); }));
+    const Runtime& runtime = cell->runtime();
+    if (runtime.shutting_down()) return;
+    // Nobody can be told to wait with these, so an endpoint that is far behind misses some.
+    if (cell->has_room() || std::cmp_less_equal(queued_.use_count(), runtime.options().hard_limit.messages)) {
+      cell->post_notice(
+          make_job([&life = cell->life(), name, hook, event, counted = queued_] { life.run_hook(name, hook, event); }));
+    } else if (!dropping_.exchange(true)) {
+      runtime.log().warning(cell->path(), " is too far behind, and misses network events (hard_limit)");
+    }
   }
 }
 

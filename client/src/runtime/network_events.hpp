@@ -19,6 +19,8 @@ class NetworkEvents {
 
   std::mutex mutex_;
   WeakList<Cell> listeners_;
+  const std::shared_ptr<void> queued_ = std::make_shared<int>();  // Each event has a copy until it is handled.
+  std::atomic<bool> dropping_ = false;
 };
 
 }  // namespace askbus::detail

@@ -85,7 +85,9 @@ void Pending::dispatch(std::unique_ptr<Job> job, Where where, const std::shared_
   const int late = runtime()->ended() ? this_thread().late_callbacks + 1 : 0;
   if (late > longest_late_chain)
     return runtime()->log().warning("dropped a callback that keeps asking after its env has ended");
+  ++runtime()->waiting_callbacks();
   run_on(*runtime()->engine().pool(), [job = std::move(job), runtime = target_->shared_runtime(), late] {
+    --runtime->waiting_callbacks();
     const Scoped chain(this_thread().late_callbacks, late);
     try {
       job->run();

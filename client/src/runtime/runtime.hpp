@@ -56,6 +56,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void count_late_reply() { ++late_replies_; }
   [[nodiscard]] std::uint64_t late_replies() const { return late_replies_; }
 
+  /// The callbacks of futures that are ready and wait for the pool.
+  std::atomic<std::size_t>& waiting_callbacks() { return waiting_callbacks_; }
+
  private:
   [[nodiscard]] Error no_transport() const;
 
@@ -73,6 +76,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   DeadLetters dead_letters_{*this};
   NetworkEvents network_events_;
   std::atomic<std::uint64_t> late_replies_ = 0;
+  std::atomic<std::size_t> waiting_callbacks_ = 0;
 };
 
 }  // namespace askbus::detail

@@ -37,14 +37,19 @@ void start_ask(const Target& target, const Payload& message, const std::shared_p
   if (!caller->add_dependent(pending)) pending->cancel("the ask being handled was cancelled");
 }
 
-std::optional<Error> reason_to_refuse(const Runtime& runtime, const Payload& message, const Pending* pending) {
+std::optional<Error> reason_to_refuse(Runtime& runtime, const Payload& message, const Pending* pending) {
   // Of a RawMessage only: a local type goes by the compiler's name for it, which can be any length.
   if (message.type == nullptr && message.name.size() > max_name_length) {
     return Error(ErrorCode::bad_message, concat("its type name is longer than ", max_name_length, " bytes"));
   }
   // Endpoints may still post, to finish their mail.
   if (runtime.shutting_down() && this_thread().cell == nullptr) return runtime.shutdown_error();
-  if (pending != nullptr && pending->done()) return *pending->cause();
+  if (pending == nullptr) return std::nullopt;
+  if (pending->done()) return *pending->cause();
+  // An endpoint's callbacks run in its own turn, so it cannot outrun them.
+  if (this_thread().cell == nullptr && runtime.waiting_callbacks() >= runtime.options().hard_limit.messages) {
+    return Error(ErrorCode::overloaded, "too many replies are waiting for their then() callbacks (hard_limit)");
+  }
   return std::nullopt;
 }
 
