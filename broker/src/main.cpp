@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -30,8 +31,9 @@ void serve(const askbus::BrokerOptions& options) {
 
   const askbus::Broker broker(options);
   std::cerr << "ready " + broker.address() + "\n";
-  int signal = 0;
-  sigwait(&signals, &signal);
+  // The allocator would otherwise keep for good what the largest crowd of envs once needed.
+  const timespec between_trims{.tv_sec = 5, .tv_nsec = 0};
+  while (sigtimedwait(&signals, nullptr, &between_trims) < 0) malloc_trim(0);
 }
 
 }  // namespace
