@@ -19,4 +19,11 @@ done
 deploy/install-deps.sh build test
 cmake --preset "$preset" --log-level=WARNING -DASKBUS_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR="${CI:-OFF}" >/dev/null
 cmake --build --preset "$preset" --parallel "$(nproc)"
-ctest --test-dir "build/$preset" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+
+jobs=$(nproc)
+if [[ -v ASKBUS_FULL ]]; then
+  # Long forms measure, so they run one at a time, and what they found is shown whether or not they pass.
+  jobs=1
+  trap 'sed -n "s/^figure: //p" "build/$preset/Testing/Temporary/LastTest.log"' EXIT
+fi
+ctest --test-dir "build/$preset" --parallel "$jobs" --output-on-failure --no-tests=error "$@"

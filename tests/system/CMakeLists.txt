@@ -3,3 +3,4 @@ askbus_test(system_tests ${sources})
 add_dependencies(system_tests askbus-cli wordcount-master wordcount-worker example-graceful-stop example-login
                  example-phone example-supervision)
 add_dependencies(system_tests askbus-broker)
+add_subdirectory(faults)

@@ -1,0 +1,139 @@
+#include "cluster.hpp"
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <iomanip>
+
+#include "support/own_address.hpp"
+
+namespace askbus::test::faults {
+namespace {
+
+double to_megabytes(const std::string& kibibytes) { return std::stod(kibibytes) * 1024 / 1e6; }
+double to_milliseconds(Duration time) { return std::chrono::duration<double, std::milli>(time).count(); }
+
+}  // namespace
+
+bool eventually(const std::function<bool()>& condition) {
+  for (const TimePoint limit = now() + ample; !condition(); std::this_thread::sleep_for(2ms)) {
+    if (now() >= limit) return false;
+  }
+  return true;
+}
+
+void figure(std::string_view what, double value, std::string_view unit, std::optional<double> bound) {
+  if (!full()) return;
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  std::cout << "figure: " << test.name() << ": " << what << ": " << std::fixed
+            << std::setprecision(unit.empty() ? 0 : 1) << value << (unit.empty() ? "" : " ") << unit << '\n';
+  EXPECT_TRUE(sanitized || value <= bound.value_or(value)) << what << " is over " << bound.value_or(0) << ' ' << unit;
+}
+
+void figure(std::string_view what, Duration time, std::optional<Duration> bound) {
+  figure(what, to_milliseconds(time), "ms", to_milliseconds(bound.value_or(forever)));
+}
+
+void expect_exactly(const Tally& tally, std::uint64_t count) {
+  EXPECT_EQ(tally.received, count);
+  EXPECT_EQ(tally.skipped, 0);
+  EXPECT_EQ(tally.repeated, 0);
+  figure("messages carried", static_cast<double>(tally.received));
+}
+
+Node::Node(std::string name, std::string listen, std::function<std::vector<std::string>(const std::string&)> command)
+    : name_(std::move(name)), address_(std::move(listen)), command_(std::move(command)) {
+  start();
+}
+
+Node::~Node() {
+  if (!process_ || testing::Test::HasFailure() || std::uncaught_exceptions() > 0) return;
+  EXPECT_NO_THROW(finish());
+}
+
+void Node::start() { address_ = process_.emplace(command_(address_)).ready(); }
+
+void Node::kill() {
+  process_->signal(SIGKILL);
+  EXPECT_EQ(process_->wait(), 128 + SIGKILL) << process_->err();
+  EXPECT_THAT(process_->err(), testing::Not(testing::HasSubstr("Sanitizer")));
+  process_.reset();
+}
+
+void Node::freeze() const {
+  process_->signal(SIGSTOP);
+  siginfo_t stopped{};
+  EXPECT_EQ(waitid(P_PID, static_cast<id_t>(process_->id()), &stopped, WSTOPPED), 0);
+}
+
+void Node::thaw() const { process_->signal(SIGCONT); }
+
+void Node::finish() {
+  if (name_.starts_with("broker")) process_->signal(SIGTERM);
+  EXPECT_EQ(process_->wait(), 0) << name_ << " wrote:\n" << process_->err();
+  process_.reset();
+}
+
+void Node::await_link(const std::string& env) const {
+  const std::string line = concat("link of ", quote(env), " opened");
+  EXPECT_TRUE(eventually([&] { return process_->err().find(line) != std::string::npos; })) << process_->err();
+}
+
+double Node::megabytes() const { return to_megabytes(status("VmRSS:")); }
+double Node::peak_megabytes() const { return to_megabytes(status("VmHWM:")); }
+
+std::ptrdiff_t Node::descriptors() const {
+  return std::ranges::distance(std::filesystem::directory_iterator(concat("/proc/", process_->id(), "/fd")));
+}
+
+std::string Node::status(std::string_view field) const {
+  std::ifstream file(concat("/proc/", process_->id(), "/status"));
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(field)) return line.substr(field.size());
+  }
+  throw std::runtime_error(concat(name_, " has ended, and wrote:\n", process_->err()));
+}
+
+Cluster::Cluster() { options.name = "test"; }
+
+Cluster::~Cluster() {
+  env_.reset();
+  while (!nodes_.empty()) nodes_.pop_back();  // Each says goodbye while those that it depends on are still there.
+}
+
+Node& Cluster::start_broker() {
+  Node& broker =
+      nodes_.emplace_back(concat("broker-", nodes_.size() + 1), own_address(), [](const std::string& listen) {
+        return std::vector<std::string>{program("askbus-broker"), "--verbose", "--listen", listen};
+      });
+  options.brokers.push_back(broker.address());
+  return broker;
+}
+
+Node& Cluster::start_peer(const std::string& name, const std::string& advertise) {
+  return nodes_.emplace_back(name, options.brokers.empty() ? own_address() : "",
+                             [name, advertise, brokers = options.brokers](const std::string& listen) {
+                               std::vector<std::string> command{program("fault-peer"), name, listen, advertise};
+                               command.insert(command.end(), brokers.begin(), brokers.end());
+                               return command;
+                             });
+}
+
+RpcEnv& Cluster::env() { return env_ ? *env_ : env_.emplace(options); }
+
+std::string Cluster::uri(const Node& peer, const std::string& endpoint) {
+  return Uri{peer.name(), peer.address(), "/user/" + endpoint}.to_string();
+}
+
+RpcEndpointRef Cluster::find(const Node& peer, const std::string& endpoint) {
+  return env().setup_endpoint_ref(uri(peer, endpoint));
+}
+
+void Cluster::check_peak_memory() const {
+  for (const Node& node : nodes_) figure("peak memory of " + node.name(), node.peak_megabytes(), "MB", 200);
+}
+
+}  // namespace askbus::test::faults

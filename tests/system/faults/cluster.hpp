@@ -1,0 +1,108 @@
+// The processes of one fault test, and what can be measured of them.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <list>
+
+#include "messages.hpp"
+#include "support/process.hpp"
+#include "support/routes.hpp"
+
+namespace askbus::test::faults {
+
+inline TimePoint now() { return std::chrono::steady_clock::now(); }
+
+/// For what gives no event to wait on, such as another process's descriptors. False if it is still not so after
+/// `ample`.
+[[nodiscard]] bool eventually(const std::function<bool()>& condition);
+
+/// In the full forms these print a measurement, and hold it to its bound unless a sanitizer distorts it.
+void figure(std::string_view what, double value, std::string_view unit = {}, std::optional<double> bound = {});
+void figure(std::string_view what, Duration time, std::optional<Duration> bound = {});
+
+/// Expects a tally of `count` numbers, with none lost, repeated or out of order.
+void expect_exactly(const Tally& tally, std::uint64_t count);
+
+/// A broker or a fault-peer, which can be started again at the address that it first had.
+class Node {
+ public:
+  /// `command` gives the command line that listens at an address.
+  Node(std::string name, std::string listen, std::function<std::vector<std::string>(const std::string&)> command);
+
+  /// Expects it to end in good order, unless it has been ended.
+  ~Node();
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+  void start();
+  void kill();
+  void freeze() const;
+  void thaw() const;
+
+  /// Sends a broker SIGTERM, or has a peer return from main. Expects status 0.
+  void finish();
+
+  /// Gives a peer a command; the second waits for its answer. See peer_main.cpp.
+  void begin(const std::string& command) { process_->write(command + "\n"); }
+  std::uint64_t await() { return std::stoull(process_->next_line()); }
+  std::uint64_t run(const std::string& command) { return begin(command), await(); }
+
+  /// Waits until a broker has a link from the env of this name.
+  void await_link(const std::string& env) const;
+
+  [[nodiscard]] double megabytes() const;
+  [[nodiscard]] double peak_megabytes() const;
+  [[nodiscard]] std::ptrdiff_t descriptors() const;
+
+ private:
+  [[nodiscard]] std::string status(std::string_view field) const;
+
+  std::string name_;
+  std::string address_;
+  std::function<std::vector<std::string>(const std::string&)> command_;
+  std::optional<Process> process_;
+};
+
+/// A fixture with brokers, peers, and an env in the test's own process. Peers listen if there is no broker.
+class Cluster : public testing::Test {
+ protected:
+  Cluster();
+  ~Cluster() override;
+
+  Node& start_broker();
+  Node& start_peer(const std::string& name, const std::string& advertise = {});
+
+  /// It starts when it is first used, with `options`.
+  RpcEnv& env();
+
+  [[nodiscard]] static std::string uri(const Node& peer, const std::string& endpoint = "counter");
+  RpcEndpointRef find(const Node& peer, const std::string& endpoint = "counter");
+
+  /// Holds each process to the bound that overload must not take it past.
+  void check_peak_memory() const;
+
+  EnvOptions options = settings();  ///< Its `brokers` are also those of the peers.
+
+ private:
+  std::list<Node> nodes_;
+  std::optional<RpcEnv> env_;
+};
+
+/// A Cluster with one broker or with none.
+class RoutedCluster : public Cluster, public testing::WithParamInterface<Route> {
+ protected:
+  RoutedCluster() {
+    if (GetParam() == Route::brokered) start_broker();
+  }
+};
+
+/// Waits until `streams` senders have each got `value` numbers to `counter`.
+inline Tally tally_of(const RpcEndpointRef& counter, std::uint64_t streams = 0, std::uint64_t value = 0) {
+  return counter.with_timeout(ample).ask<Report>(streams, value).get();
+}
+
+}  // namespace askbus::test::faults

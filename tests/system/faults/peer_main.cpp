@@ -1,0 +1,139 @@
+// fault-peer NAME LISTEN ADVERTISE [BROKER...]: an env for the fault tests to kill, freeze and flood.
+//
+// It serves two Counters, /user/counter and /user/stalled. It obeys one command a line of standard input, answers each
+// with the count of messages that it has sent, and returns from main when the input ends.
+//
+//   release          lets /user/stalled begin
+//   send N URI       sends N Numbers
+//   join N URI       starts N more envs, each of which asks once
+//   ask              each of those asks again
+//   flood            each of those sends until `leave`
+//   leave            those shut down
+//   churn N URI      N times, one env joins and leaves
+//   trim             has the allocator give back what is free
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <future>
+#include <iostream>
+#include <list>
+#include <sstream>
+#include <thread>
+
+#include "counter.hpp"
+
+namespace askbus::test::faults {
+namespace {
+
+class Stalled : public Counter {
+ public:
+  explicit Stalled(const std::shared_future<void>& released) { released.wait(); }
+};
+
+/// One of many envs in this process. It adds what it has sent to `total`.
+class Guest {
+ public:
+  Guest(const EnvOptions& options, const std::string& uri, std::atomic<std::uint64_t>& total)
+      : env_(options), target_(env_.setup_endpoint_ref(uri)), total_(total) {
+    ask();
+  }
+
+  void ask() { target_.ask<AskedNumber>(env_.id().incarnation, next()).get(); }
+
+  void flood(const std::stop_token& stop) {
+    flooder_ = std::jthread([this, stop] {
+      while (!stop.stop_requested()) target_.send(Number{env_.id().incarnation, next()});
+    });
+  }
+
+ private:
+  std::uint64_t next() {
+    ++total_;
+    return ++sent_;
+  }
+
+  RpcEnv env_;
+  RpcEndpointRef target_;
+  std::atomic<std::uint64_t>& total_;
+  std::uint64_t sent_ = 0;
+  std::jthread flooder_;
+};
+
+class Peer {
+ public:
+  explicit Peer(const EnvOptions& options) : env_(options) {
+    guest_options_.brokers = options.brokers;
+    guest_options_.threads = 1;
+    env_.setup_endpoint<Counter>("counter");
+    env_.setup_endpoint<Stalled>({.name = "stalled", .own_thread = true}, stall_->get_future().share());
+    std::cerr << "ready " + env_.address() + "\n";
+  }
+
+  std::uint64_t obey(const std::string& line) {
+    std::string command;
+    std::uint64_t count = 0;
+    std::string uri;
+    std::istringstream(line) >> command >> count >> uri;
+    if (command == "release") {
+      stall_.reset();
+    } else if (command == "send") {
+      const Selection target = env_.select(uri);
+      while (count-- > 0) target.send(Number{env_.id().incarnation, ++sent_});
+    } else if (command == "join") {
+      while (count-- > 0) guests_.emplace_back(guest_options_, uri, sent_);
+    } else if (command == "ask") {
+      for (Guest& guest : guests_) guest.ask();
+    } else if (command == "flood") {
+      for (Guest& guest : guests_) guest.flood(leaving_.get_token());
+    } else if (command == "leave") {
+      std::exchange(leaving_, {}).request_stop();
+      guests_.clear();
+    } else if (command == "churn") {
+      while (count-- > 0) const Guest guest(guest_options_, uri, sent_);
+    } else if (command == "trim") {
+      malloc_trim(0);
+    } else {
+      throw std::invalid_argument("no such command: " + line);
+    }
+    return sent_;
+  }
+
+ private:
+  RpcEnv env_;
+  std::optional<std::promise<void>> stall_{std::in_place};  // Destroying it ends the wait.
+  EnvOptions guest_options_ = settings();
+  std::atomic<std::uint64_t> sent_ = 0;
+  std::stop_source leaving_;
+  std::list<Guest> guests_;
+};
+
+/// Hundreds of envs need more descriptors than the usual soft limit.
+void allow_all_descriptors() {
+  rlimit descriptors{};
+  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return;
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+}
+
+}  // namespace
+}  // namespace askbus::test::faults
+
+int main(int argc, char** argv) try {
+  namespace faults = askbus::test::faults;
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  askbus::EnvOptions options = faults::settings();
+  options.name = arguments.at(0);
+  options.listen = arguments.at(1);
+  options.advertise = arguments.at(2);
+  options.brokers.assign(arguments.begin() + 3, arguments.end());
+  faults::allow_all_descriptors();
+
+  faults::Peer peer(options);
+  for (std::string line; std::getline(std::cin, line);) std::cout << peer.obey(line) << '\n' << std::flush;
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "fault-peer: " << error.what() << '\n';
+  return 1;
+}

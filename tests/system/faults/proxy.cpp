@@ -1,0 +1,96 @@
+#include "proxy.hpp"
+
+#include <askbus/address.hpp>
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <system_error>
+
+namespace askbus::test::faults {
+namespace {
+
+int open_socket() { return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+
+sockaddr to_socket_address(const std::string& text) {
+  const HostPort parsed = HostPort::parse(text);
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_port = htons(parsed.port);
+  if (inet_pton(AF_INET, parsed.host.c_str(), &address.sin_addr) != 1) throw std::invalid_argument(text);
+  return std::bit_cast<sockaddr>(address);
+}
+
+}  // namespace
+
+/// Owns two sockets, and copies each way between them.
+class Proxy::Connection {
+ public:
+  Connection(int near, int far, std::atomic<std::size_t>& carried)
+      : ends_{near, far}, copiers_{std::thread(copy, near, far, &carried), std::thread(copy, far, near, &carried)} {}
+
+  ~Connection() {
+    for (const int end : ends_) shutdown(end, SHUT_RDWR);
+    for (std::thread& copier : copiers_) copier.join();
+    for (const int end : ends_) close(end);
+  }
+
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+ private:
+  static void copy(int from, int to, std::atomic<std::size_t>* carried) {
+    const int on = 1;
+    setsockopt(to, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    std::array<char, 16384> chunk{};
+    for (ssize_t count = 0; (count = read(from, chunk.data(), chunk.size())) > 0;) {
+      *carried += static_cast<std::size_t>(count);
+      if (send(to, chunk.data(), static_cast<std::size_t>(count), MSG_NOSIGNAL) != count) break;
+    }
+    shutdown(to, SHUT_WR);
+  }
+
+  std::array<int, 2> ends_;
+  std::array<std::thread, 2> copiers_;
+};
+
+Proxy::Proxy() : listener_(open_socket()) {
+  sockaddr bound = to_socket_address("127.0.0.1:0");
+  socklen_t size = sizeof bound;
+  if (listener_ < 0 || bind(listener_, &bound, size) != 0 || listen(listener_, SOMAXCONN) != 0 ||
+      getsockname(listener_, &bound, &size) != 0) {
+    throw std::system_error(errno, std::generic_category(), "the proxy cannot listen");
+  }
+  address_ = "127.0.0.1:" + std::to_string(ntohs(std::bit_cast<sockaddr_in>(bound).sin_port));
+}
+
+Proxy::~Proxy() {
+  shutdown(listener_, SHUT_RDWR);  // Ends accept4().
+  acceptor_ = {};
+  close(listener_);
+}
+
+void Proxy::forward_to(const std::string& address) {
+  acceptor_ = std::jthread([this, target = to_socket_address(address)] {
+    for (int near = 0; (near = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
+      const int far = open_socket();
+      if (far >= 0 && connect(far, &target, sizeof target) == 0) {
+        const std::scoped_lock lock(mutex_);
+        connections_.emplace_back(near, far, bytes_carried_);
+      } else {
+        for (const int end : {near, far}) close(end);
+      }
+    }
+  });
+}
+
+std::size_t Proxy::cut() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(connections_, {}).size();
+}
+
+}  // namespace askbus::test::faults

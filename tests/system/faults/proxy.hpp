@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <string>
+#include <thread>
+
+namespace askbus::test::faults {
+
+/// Passes TCP connections on, from a free port of 127.0.0.1 to another address. One thread may call it.
+class Proxy {
+ public:
+  Proxy();
+  ~Proxy();
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+  /// Begins to accept connections.
+  void forward_to(const std::string& address);
+
+  /// Breaks every connection, wherever it is in a frame, and loses what is on its way. Returns how many there were.
+  std::size_t cut();
+
+  [[nodiscard]] std::size_t bytes_carried() const { return bytes_carried_; }
+
+ private:
+  class Connection;
+
+  int listener_;
+  std::string address_;
+  std::atomic<std::size_t> bytes_carried_ = 0;
+  std::mutex mutex_;  // Guards the connections.
+  std::list<Connection> connections_;
+  std::jthread acceptor_;
+};
+
+}  // namespace askbus::test::faults
