@@ -45,6 +45,15 @@ inline constexpr EndpointClass class_of{
 #undef ASKBUS_HOOK
 #undef ASKBUS_INHERITS
 
+template <class T>
+inline constexpr bool can_be_copied = std::is_copy_constructible_v<T>;
+
+// A standard container claims that it can be copied whatever it holds.
+template <template <class...> class Holder, class... Held>
+  requires Container<Holder<Held...>> || Tuple<Holder<Held...>> || is_a<Holder<Held...>, std::optional>
+inline constexpr bool can_be_copied<Holder<Held...>> =
+    std::is_copy_constructible_v<Holder<Held...>> && (can_be_copied<Held> && ...);
+
 template <class E, class... Arguments>
 class FactoryOf final : public Factory {
  public:
@@ -58,7 +67,7 @@ class FactoryOf final : public Factory {
   }
 
  private:
-  static constexpr bool copyable = (std::is_copy_constructible_v<Arguments> && ...);
+  static constexpr bool copyable = (can_be_copied<Arguments> && ...);
 
   template <class Argument>
   static decltype(auto) pass(Argument& stored) {
