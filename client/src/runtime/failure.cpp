@@ -100,22 +100,24 @@ void Lifecycle::supervise(Failure failure) {
             verdict.remark);
 
   failure.backoff = verdict.backoff;
-  if (verdict.directive == Directive::stop)
-    stop_because(verdict.remark.empty() ? text : concat(text, ", and ", verdict.remark));
-  apply(verdict.directive, failure);
+  const std::string epitaph = verdict.remark.empty() ? text : concat(text, ", and ", verdict.remark);
+  apply(verdict.directive, failure, epitaph);
   if (!supervision.all_for_one || verdict.directive == Directive::resume || verdict.directive == Directive::escalate)
     return;
+  const auto follow = [directive = verdict.directive, failure,
+                       why = concat("in its sibling ", cell_.path(), " (all_for_one), ", epitaph)](Cell& sibling) {
+    sibling.life().apply(directive, failure, why);
+  };
   for (const auto& sibling : cell_.parent()->family().all()) {
-    if (sibling.get() == &cell_) continue;
-    sibling->control([directive = verdict.directive, failure](Cell& other) { other.life().apply(directive, failure); });
+    if (sibling.get() != &cell_) sibling->control(follow);
   }
 }
 
-void Lifecycle::apply(Directive directive, const Failure& failure) {
+void Lifecycle::apply(Directive directive, const Failure& failure, const std::string& epitaph) {
   switch (directive) {
     case Directive::resume: return resume();
     case Directive::restart: return restart(failure);
-    case Directive::stop: return stop();
+    case Directive::stop: return stop_because(epitaph);
     case Directive::escalate:
       phase_ = Phase::escalated;
       cell_.parent()->control(

@@ -49,10 +49,7 @@ bool Lifecycle::take_step() {
       if (!calls_have_finished()) return false;
       phase_ = Phase::restart_children;
       ++generation_;
-      run_quietly("pre_restart", [this] {
-        const Failure& failure = troubles_->failure;
-        with_exception(failure.cause, [&](const auto& cause) { class_.pre_restart(*object_, cause, failure.doing); });
-      });
+      run_pre_restart();
       restart_escalated_children();
       cell_.family().wait_for_stopping();
       return true;
@@ -62,7 +59,7 @@ bool Lifecycle::take_step() {
       begin_backoff();
       return true;
     case Phase::restart_backoff:
-      if (troubles_->backoff && !troubles_->backoff->done()) return false;
+      if (troubles_->backoff) return false;
       build();
       return true;
     case Phase::stop_mail:
@@ -92,7 +89,6 @@ void Lifecycle::build() {
   }
   on_stop_due_ = true;
   if (!restarted) return run_on_start();
-  troubles_->backoff = nullptr;
   const auto cause = std::make_shared<const std::exception_ptr>(std::exchange(troubles_->failure, {}).cause);
   launch_hook(Call::Kind::start, "post_restart", cause, [&] {
     Coroutine coroutine;
@@ -101,12 +97,20 @@ void Lifecycle::build() {
   });
 }
 
+void Lifecycle::run_pre_restart() {
+  const bool finished = run_quietly("pre_restart", [this] {
+    const Failure& failure = troubles_->failure;
+    with_exception(failure.cause, [&](const auto& cause) { class_.pre_restart(*object_, cause, failure.doing); });
+  });
+  if (!finished) stop_children_and_object();  // Or the new object would find its children's names taken.
+  on_stop_due_ = false;
+}
+
+// Even a pause of no time ends behind the queued signals, so the new object hears nothing from the old one's children.
 void Lifecycle::begin_backoff() {
   phase_ = Phase::restart_backoff;
-  const Duration backoff = troubles_->failure.backoff;
-  if (backoff.count() <= 0) return;
-  troubles_->backoff = make_promise(cell_.shared_from_this(), {}, backoff);
-  troubles_->backoff->then_in_turn(cell_.shared_from_this(), make_job([] {}));  // The turn itself advances.
+  troubles_->backoff = make_promise(cell_.shared_from_this(), {}, troubles_->failure.backoff);
+  troubles_->backoff->then_in_turn(cell_.shared_from_this(), make_job([this] { troubles_->backoff = nullptr; }));
 }
 
 // Each of these can make more children, so it looks for them again after each.
@@ -162,11 +166,13 @@ void Lifecycle::launch_hook(Call::Kind kind, std::string_view name, std::shared_
   }
 }
 
-void Lifecycle::run_quietly(std::string_view name, const std::function<void()>& hook) {
+bool Lifecycle::run_quietly(std::string_view name, const std::function<void()>& hook) {
   try {
     hook();
+    return true;
   } catch (...) {
     cell_.runtime().log().error(cell_.path(), ": ", name, " threw: ", what(std::current_exception()));
+    return false;
   }
 }
 

@@ -85,6 +85,7 @@ class Lifecycle {
   void take_steps();
   bool take_step();
   void build();
+  void run_pre_restart();
   void begin_backoff();
   bool stop_next();
   void run_on_stop();
@@ -92,12 +93,12 @@ class Lifecycle {
   void end();
   void launch_hook(Call::Kind kind, std::string_view name, std::shared_ptr<const void> argument,
                    const std::function<Coroutine()>& hook);
-  void run_quietly(std::string_view name, const std::function<void()>& hook);
+  bool run_quietly(std::string_view name, const std::function<void()>& hook);  ///< False if it threw.
   bool calls_have_finished();
 
   // In failure.cpp: supervision.
   void supervise(Failure failure);
-  void apply(Directive directive, const Failure& failure);
+  void apply(Directive directive, const Failure& failure, const std::string& epitaph);
   void restart(const Failure& failure);
   void resume();
   void child_escalated(const std::shared_ptr<Cell>& child, const Failure& failure);
