@@ -39,8 +39,13 @@ double Cell::deliver(const Payload& message, const Postmark& postmark) {
   mail->context = {.sender = postmark.sender != nullptr ? postmark.sender->shared_from_this() : nullptr,
                    .asker = postmark.pending,
                    .traceparent = postmark.traceparent};
-  const Inbox::Posted posted = post(mail, message.name == poison_pill_type && !pill_queued_.exchange(true));
-  if (!posted.taken) runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), inbox_.refusal());
+  const bool pill = message.name == poison_pill_type;
+  const Inbox::Posted posted = post(mail, pill && !pill_queued_.exchange(true));
+  if (!posted.taken) {
+    // A second pill would never have been handled, so a full inbox is no reason to trouble its sender.
+    const Error why = pill ? Error(ErrorCode::stopped, "the endpoint is stopping or has stopped") : inbox_.refusal();
+    runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), why);
+  }
   return posted.crowded ? fraction_of(runtime().options().inbox_limit, 1, 0) : 0;
 }
 
