@@ -30,7 +30,9 @@ void Watches::add_watcher(std::shared_ptr<Asker> watcher) {
 
 void Watches::end(const std::string& epitaph) {
   for (const auto& [target, watch] : std::exchange(watched_, {})) watch->cancel("the watcher has stopped");
-  for (const auto& watcher : std::exchange(watchers_, {})) fulfil(*watcher, epitaph);
+  for (const auto& watcher : std::exchange(watchers_, {})) {
+    if (!watcher->withdrawn()) fulfil(*watcher, epitaph);
+  }
 }
 
 void Watches::report(const RpcEndpointRef& target, Outcome<std::string>& watch) {
