@@ -111,7 +111,7 @@ void start_lookup_endpoint(Cell& system) {
 Future<Refs> identify(Runtime& runtime, const Uri& uri, std::optional<Duration> timeout) {
   if (runtime.is_local(uri)) {
     const auto refs = make_promise<Refs>(about(runtime, uri), {}, forever);
-    fulfil(*refs, local_matches(runtime, uri.path));
+    runtime.ended() ? refs->fail(runtime.shutdown_error()) : fulfil(*refs, local_matches(runtime, uri.path));
     return Future<Refs>(refs);
   }
   const RpcEndpointRef lookup(
