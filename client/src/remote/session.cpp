@@ -7,6 +7,7 @@ namespace {
 
 Error lost(const auto&... why) { return {ErrorCode::unreachable, concat(why...), true}; }
 Error forgotten() { return lost("its env has ended the session"); }
+Error has_left() { return {ErrorCode::shutting_down, "this env has shut down", true}; }
 
 }  // namespace
 
@@ -23,7 +24,8 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   check_expiry(now);  // First, so that a process that was frozen runs no stale work.
   if (ending_) return Heard::new_session;
   if (header.has(Header::reset)) {
-    if (has_opened() && header.peer_token == token_ && header.token == peer_token_) ending_ = forgotten();
+    if (has_opened() && header.peer_token == token_ && header.token == peer_token_)
+      ending_ = leaving_ ? has_left() : forgotten();  // A reset is how a goodbye is answered.
     return Heard::nothing_new;
   }
   if (header.peer_token == 0) return receive_open(route, header, now);
@@ -176,7 +178,7 @@ void Session::start_grace(TimePoint now) { grace_ends_ = std::min(grace_ends_, a
 
 void Session::leave(TimePoint now) {
   if (std::exchange(leaving_, true)) return;
-  if (!has_opened() || wire_.routes().empty()) return abort({ErrorCode::shutting_down, "this env has shut down", true});
+  if (!has_opened() || wire_.routes().empty()) return abort(has_left());
   leave_by_ = after(now, options_.reconnect_grace);
   signal_on_route(0, now);
 }
@@ -209,7 +211,7 @@ void Session::check_expiry(TimePoint now) {
     abort(lost("its env was silent for ", format_duration(patience),
                first_contact ? " (connect_timeout)" : " (peer_timeout)"));
   } else if (now >= leave_by_) {
-    abort({ErrorCode::shutting_down, "this env has shut down", true});
+    abort(has_left());
   }
 }
 
