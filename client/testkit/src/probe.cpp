@@ -4,6 +4,7 @@
 
 #include "names.hpp"
 #include "runtime/recipient.hpp"
+#include "runtime/runtime.hpp"
 #include "text.hpp"
 
 namespace askbus::testkit {
@@ -24,7 +25,8 @@ class ProbeBase::Arrivals {
     if (queue_.empty()) {
       const auto waiter = waiter_ = detail::make_promise(probe.recipient(), {}, forever);
       lock.unlock();
-      waiter->wait(std::max(within, Duration(1)));
+      // Given no time, wait() would not step a TestEnv at all.
+      if (!probe.recipient()->runtime().engine().drive([&] { return waiter->done(); }, within)) waiter->wait(within);
       lock.lock();
       waiter_ = nullptr;
     }
