@@ -17,7 +17,8 @@ class Application::Sink : public RpcEndpoint {
     if (letter.hops > 0) application_.pass_on(letter);
     if (name_ == quick) co_return;
     co_await delay(application_.world().up_to(20ms));
-    while (name_ == slow && application_.cluster_.stalled && !application_.runtime().shutting_down()) co_await delay(1s);
+    while (name_ == slow && application_.cluster_.stalled && !application_.runtime().shutting_down())
+      co_await delay(1s);
   }
 
   Task<RawMessage> receive_and_reply(RawMessage message) {

@@ -83,7 +83,7 @@ void Audit::session_changed(const EnvId& env, const EnvId& peer, bool open) {
 std::optional<std::string> Audit::unsettled(std::string_view except) const {
   for (std::size_t index = 0; index < letters_.size(); ++index) {
     const Letter& letter = letters_[index];
-    const bool waits = letter.asked ? letter.endings == 0 && !gone_.contains(letter.stream.env) : letter.outstanding;
+    const bool waits = letter.asked ? letter.endings == 0 : letter.outstanding;
     if (waits && letter.stream.endpoint != except) return name_letter(index + 1, letter);
   }
   return std::nullopt;
@@ -92,7 +92,6 @@ std::optional<std::string> Audit::unsettled(std::string_view except) const {
 void Audit::check_books() {
   for (std::size_t index = 0; index < letters_.size(); ++index) {
     const Letter& letter = letters_[index];
-    if (gone_.contains(letter.stream.env) && !letter.sheltered) continue;
     if (letter.asked && letter.endings == 0) fail(Promise::one_outcome, name_letter(index + 1, letter), " never ended");
     if (letter.outstanding) fail(Promise::no_silent_loss, name_letter(index + 1, letter), " has vanished");
     if (!letter.asked && letter.sheltered && letter.buried && !letter.returned) {
@@ -126,9 +125,10 @@ void Audit::gave_up(std::string_view type, ErrorCode code, bool may_have_run, st
 
   const bool withdrawn = letter.impatient && (code == ErrorCode::timeout || code == ErrorCode::cancelled);
   const bool stopped = letter.stream.endpoint == fickle &&
- (code == ErrorCode::stopped || code == ErrorCode::cancelled || code == ErrorCode::not_found);
+                       (code == ErrorCode::stopped || code == ErrorCode::cancelled || code == ErrorCode::not_found);
   // An env that has yet to be found may be out of a broker's sight, which looks the same as not being there.
-  const bool unseen = letter.first_contact && !may_have_run && (code == ErrorCode::not_found || code == ErrorCode::unreachable);
+  const bool unseen =
+      letter.first_contact && !may_have_run && (code == ErrorCode::not_found || code == ErrorCode::unreachable);
   if (letter.sheltered && !withdrawn && !stopped && !(unseen && weather_ == Weather::bounded)) {
     fail(Promise::once_and_in_order, type, " was given up: ", why);
   }

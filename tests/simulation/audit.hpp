@@ -55,8 +55,8 @@ struct Letter {
   bool first_contact = false;  ///< Nothing had yet got through from that env by that form of address.
   unsigned runs = 0;
   unsigned endings = 0;
-  bool returned = false;       ///< A dead letter at its sender's env.
-  bool buried = false;         ///< A dead letter at its receiver's.
+  bool returned = false;  ///< A dead letter at its sender's env.
+  bool buried = false;    ///< A dead letter at its receiver's.
   bool said_not_run = false;
   bool outstanding = true;
 };
@@ -78,7 +78,6 @@ class Audit {
   void dead_letter(const EnvId& env, const DeadLetter& dead);
   void session_changed(const EnvId& env, const EnvId& peer, bool open);
 
-  /// The env has ended, and the asks that it held with it.
   void gone(std::uint64_t env) { gone_.insert(env); }
 
   /// The first message with no outcome yet, leaving out those to `except`.

@@ -21,7 +21,8 @@ std::shared_ptr<Socket> FakeNetwork::connect(Process& owner, const std::string& 
   Machine& there = machines_.at(address);
   auto socket = sockets_.emplace_back(std::make_shared<Socket>(Socket{&here, &there, &owner}));
   if (there.process && there.process->listens() && world_.now() >= path(here, there).refusing) {
-    socket->far_end = sockets_.emplace_back(std::make_shared<Socket>(Socket{&there, &here, there.process.get(), socket}));
+    socket->far_end =
+        sockets_.emplace_back(std::make_shared<Socket>(Socket{&there, &here, there.process.get(), socket}));
   }
   return socket;
 }

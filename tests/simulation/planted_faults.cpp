@@ -23,8 +23,10 @@ Tamper at_the_source(std::function<void(Parts&)> change) {
     const auto* header = frame.as<Header>();
     if (header == nullptr || header->from != from.name) return;
     Parts parts{.header = *header};
-    for (wire::EnvelopeReader reader(frame.payload); reader.next();) parts.envelopes.emplace_back(*reader).same_route = false;
-    parts.resent = !frame.payload.empty() && !sent.insert({header->from_incarnation, header->token, header->sequence}).second;
+    for (wire::EnvelopeReader reader(frame.payload); reader.next();)
+      parts.envelopes.emplace_back(*reader).same_route = false;
+    parts.resent =
+        !frame.payload.empty() && !sent.insert({header->from_incarnation, header->token, header->sequence}).second;
     change(parts);
     wire::Buffer whole = wire::encode_frame(parts.header);
     for (const wire::Envelope& envelope : parts.envelopes) wire::write_envelope(whole, envelope);
@@ -65,8 +67,13 @@ void give_up_on_a_gap(Parts& frame) {
   if (frame.header.has(Header::gap)) frame.header.flags = Header::reset;
 }
 
-void claim_that_a_forgotten_session_ran_nothing(Parts& frame) {
-  if (frame.header.has(Header::reset)) frame.header.flags = Header::goodbye;
+void deny_having_run_what_is_resent(Parts& frame) {
+  static const wire::Buffer failure = wire::encode_failure({ErrorCode::unhandled, "it was not run", false});
+  for (wire::Envelope& envelope : frame.envelopes) {
+    if (!frame.resent || envelope.kind != wire::Kind::reply) continue;
+    envelope.kind = wire::Kind::error;
+    envelope.body = failure.view();
+  }
 }
 
 }  // namespace
@@ -78,7 +85,7 @@ std::vector<PlantedFault> planted_faults() {
       {"FramesAreNeverResent", bounded, one_outcome, at_the_source(never_resend)},
       {"ResentFramesRunAgain", bounded, one_outcome, at_the_source(run_resent_frames_again)},
       {"ResentRepliesAreForgotten", bounded, one_outcome, at_the_source(forget_resent_replies)},
-      {"AResetClaimsThatNothingRan", wild, one_outcome, at_the_source(claim_that_a_forgotten_session_ran_nothing)},
+      {"AnAskThatRanIsSaidNotToHave", wild, one_outcome, at_the_source(deny_having_run_what_is_resent)},
       {"ResendingReversesTheOrder", bounded, once_and_in_order, at_the_source(resend_backwards)},
       {"AGapEndsTheSession", bounded, once_and_in_order, at_the_source(give_up_on_a_gap)},
       {"ResentSendsAreAcknowledgedUnread", wild, no_silent_loss, at_the_source(acknowledge_resent_sends_unread)},

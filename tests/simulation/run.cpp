@@ -18,7 +18,9 @@ class Run {
     if (!audit_.violation()) ask_along_every_way();
     if (!audit_.violation()) send_and_shut_down();
 
-    const auto count = [this](auto what) { return static_cast<std::size_t>(std::ranges::count_if(audit_.letters(), what)); };
+    const auto count = [this](auto what) {
+      return static_cast<std::size_t>(std::ranges::count_if(audit_.letters(), what));
+    };
     return {.violation = audit_.violation(),
             .posted = audit_.letters().size(),
             .ran = count(&Letter::runs),
@@ -119,7 +121,8 @@ class Run {
         application.forget_refs();
         for (const Machine* to : cluster_.envs()) {
           for (const Form form : cluster_.forms(*from, *to)) {
-            must_post(application, {.stream = {.to = to->name, .endpoint = std::string(quick)}, .form = form, .asked = true});
+            must_post(application,
+                      {.stream = {.to = to->name, .endpoint = std::string(quick)}, .form = form, .asked = true});
           }
         }
       });

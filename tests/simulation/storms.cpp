@@ -5,7 +5,7 @@ namespace askbus::simulation {
 TimePoint Storms::plan(TimePoint start, Weather weather) {
   const Rules rules = pick_rules(weather);
   const TimePoint end = start + rules.length;
-  for (auto left = 1 + world_.below(6); left > 0; --left) {
+  for (int left = world_.one_of({1, 2, 4, 8, 16}); left > 0; --left) {
     const TimePoint from = world_.one_in(3) ? start : start + world_.up_to(rules.length);
     const TimePoint until = world_.one_in(3) ? end : from + world_.up_to(end - from);
     world_.at(from, [this, rules, until] { strike(rules, until); });
