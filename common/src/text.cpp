@@ -24,6 +24,25 @@ std::size_t utf8_length(std::string_view text) {
   return point < smallest.at(length) || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string safe;
+  safe.reserve(text.size());
+  while (!text.empty()) {
+    const std::size_t length = utf8_length(text);
+    const auto first = static_cast<unsigned char>(text[0]);
+    const bool c1_control = length == 2 && first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
+    if (length == 0 || first < 0x20 || first == 0x7f || c1_control) {
+      safe += {'\\', 'x', digits[first / 16], digits[first % 16]};
+      text.remove_prefix(1);
+    } else {
+      safe += text.substr(0, length);
+      text.remove_prefix(length);
+    }
+  }
+  return safe;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 400;
   return concat("\"", printable(text.substr(0, longest)), text.size() > longest ? "...\"" : "\"");
