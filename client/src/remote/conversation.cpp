@@ -39,6 +39,7 @@ Conversation::Conversation(std::shared_ptr<Peer> peer, Links& links, std::uint64
 bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std::string_view envelopes, TimePoint now) {
   now_ = now;
   const Session::Heard heard = session_.receive(route, header, envelopes.size(), now);
+  if (std::ranges::find(heard_on_, route) == heard_on_.end()) heard_on_.push_back(route);
   if (session_.is_open() && !intake_) opened(header);
   if (heard != Session::Heard::envelopes || !intake_) return heard != Session::Heard::new_session;
   try {
@@ -104,12 +105,18 @@ void Conversation::link_came_up(LinkId link, bool direct, TimePoint now) {
 }
 
 void Conversation::link_went_down(LinkId link, bool direct, TimePoint now) {
-  if (direct) {
+  // A link that the peer gave up before it used it, or has replaced, says nothing of the peer by closing.
+  const bool in_use = std::erase(heard_on_, link) > 0 || !session_.has_opened();
+  const bool replaced = std::ranges::any_of(heard_on_, [this](LinkId other) {
+    const Links::Link* const each = links_.find(other);
+    return each != nullptr && each->up && !each->to_broker;
+  });
+  if (direct && in_use && !replaced) {
     session_.peer_closed(link, now);
-    forget_aliases();
   } else {
     session_.route_lost(link, now);
   }
+  if (direct) forget_aliases();
 }
 
 void Conversation::take_presence(LinkId broker, const wire::Presence& presence, TimePoint now) {

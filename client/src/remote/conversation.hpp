@@ -82,6 +82,7 @@ class Conversation final : Session::Wire {
   std::vector<std::shared_ptr<Alias>> aliases_;
   std::set<std::string> found_at_;  // The addresses of the aliases that have meant the peer.
   std::deque<Flush> flushes_;
+  std::vector<LinkId> heard_on_;
   std::set<LinkId> denied_by_;  // Brokers that are sure that they do not have the peer.
   std::optional<Error> too_large_;
   std::uint64_t last_posted_ = 0;  // The number of the last frame from the outbox,
