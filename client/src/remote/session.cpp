@@ -148,7 +148,8 @@ void Session::urge(TimePoint now) { signal_on_route(Header::urge, now); }
 TimePoint Session::tick(TimePoint now) {
   check_expiry(now);
   if (ending_) return never;
-  const TimePoint doubt = heard_ + 2 * options_.heartbeat;
+  // The other routes get half of a grace, however lately the peer was heard before it began.
+  const TimePoint doubt = std::min(heard_ + 2 * options_.heartbeat, grace_ends_ - options_.reconnect_grace / 2);
   if (route_ ? now >= doubt : now >= next_probe_) search(now, true);
   const auto next_beat = [this] { return spoke_ + (leaving_ ? probe_interval() : options_.heartbeat); };
   if (now >= std::min(next_beat(), ack_due_)) signal_on_route(0, now);
@@ -171,7 +172,7 @@ void Session::route_gained(LinkId route, TimePoint now) {
 
 void Session::peer_closed(LinkId route, TimePoint now) {
   start_grace(now);
-  route_&& route_ != route ? urge(now) : route_lost(route, now);
+  route_.value_or(route) == route ? route_lost(route, now) : urge(now);
 }
 
 void Session::start_grace(TimePoint now) { grace_ends_ = std::min(grace_ends_, after(now, options_.reconnect_grace)); }

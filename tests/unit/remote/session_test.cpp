@@ -308,6 +308,14 @@ TEST_F(OpenSession, OutlivesAClosedConnectionIfThePeerIsHeardOnAnyRoute) {
   EXPECT_TRUE(ada.session.in_contact());
 }
 
+TEST_F(OpenSession, TriesEveryRouteBeforeAGraceRunsOut) {
+  constexpr LinkId closed_route{3};
+  loses = [](const Transmitted& frame) { return frame.route == first_route; };
+  ada.session.peer_closed(closed_route, now);
+  pass(2 * ada.options.reconnect_grace);
+  EXPECT_TRUE(ada.session.in_contact());
+}
+
 TEST_F(OpenSession, StartsNoGraceForTheLossOfItsOwnLink) {
   lose_all();
   ada.session.route_lost(first_route, now);
