@@ -192,7 +192,17 @@ void Peer::pause(std::string_view path, const wire::Load& load) {
     if (pause_bytes_ >= most_pause_bytes) return;  // Its inboxes will refuse what they cannot hold.
     pause_bytes_ += sizeof(Pause) + path.size();
   }
-  pauses_[std::string(path)].load = load;
+  Pause& pause = pauses_[std::string(path)];
+  pause.load = load;
+  // An endpoint can stay full for ever and still be working. Of what this env has posted, no more is left than the
+  // inbox holds and the outbox has yet to deliver.
+  const double held = fraction(load.hard_percent) + fraction(1);  // It was rounded down.
+  const auto cap = [held](std::size_t& posted, std::size_t limit, std::size_t on_the_way) {
+    const double most = (held * static_cast<double>(limit)) + static_cast<double>(on_the_way);
+    if (most < static_cast<double>(posted)) posted = static_cast<std::size_t>(most);
+  };
+  cap(pause.count, runtime_->options().hard_limit.messages, outbox_.count());
+  cap(pause.bytes, runtime_->options().hard_limit.bytes, outbox_.bytes());
   any_paused_ = true;
 }
 
