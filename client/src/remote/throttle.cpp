@@ -32,7 +32,12 @@ void Throttle::tell(std::string_view path, Pause& pause) {
                         .hard_percent = static_cast<std::uint64_t>(pressure.hard_load * 100),
                         .progress = pressure.progress,
                         .awaiting = pressure.awaiting ? 1U : 0U};
+  // An inbox is many times over its limit when it has many senders, and telling them all how it stands every few
+  // milliseconds would take the core that it needs to drain. That it awaits an answer they must hear at once.
+  if (load.awaiting == 0 && pause.reported.awaiting == 0 && pause.reports_to_skip > 0)
+    return void(--pause.reports_to_skip);
   if (std::exchange(pause.reported, load) == load) return;
+  pause.reports_to_skip = std::min<std::uint64_t>(load.percent / 500, 20);
   say_({.kind = wire::Kind::pause, .route = {.target = path}, .body = wire::encode_load(load).view()});
 }
 

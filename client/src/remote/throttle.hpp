@@ -25,6 +25,7 @@ class Throttle {
     std::shared_ptr<detail::Recipient> target;
     std::shared_ptr<Pending> room;
     wire::Load reported;
+    std::uint64_t reports_to_skip = 0;
   };
 
   void tell(std::string_view path, Pause& pause);
