@@ -5,9 +5,11 @@ namespace {
 
 using Sent = Socket::Sent;
 
+constexpr std::size_t small_frame = 8 * kib;
+
 /// What a queued frame costs. A small one that is being forwarded can keep libzmq's whole read buffer alive.
 std::size_t weight(const zmq::message_t& frame, Router::Worth worth) {
-  return std::max(frame.size(), worth == Router::Worth::vital ? 256 : 8 * kib);
+  return std::max(frame.size(), worth == Router::Worth::vital ? 256 : small_frame);
 }
 
 }  // namespace
@@ -44,7 +46,7 @@ Sent Router::send(const std::string& connection, zmq::message_t frame, Worth wor
     if (backlog.vital_bytes >= max_vital_backlog) return Sent::full;
     backlog.vital_bytes += bytes;
   } else {
-    if (!make_room(backlog)) return Sent::full;
+    if (!make_room(backlog, frame.size() <= small_frame ? small_frame_reserve : 0)) return Sent::full;
     backlog.bytes += bytes;
     total_backlog_ += bytes;
   }
@@ -53,9 +55,9 @@ Sent Router::send(const std::string& connection, zmq::message_t frame, Worth wor
 }
 
 // A few connections that have stalled must not use up the room of those that are only busy.
-bool Router::make_room(const Backlog& backlog) {
-  if (backlog.bytes >= max_backlog) return false;
-  if (total_backlog_ < max_total_backlog) return true;
+bool Router::make_room(const Backlog& backlog, std::size_t reserve) {
+  if (backlog.bytes >= max_backlog + reserve) return false;
+  if (total_backlog_ < max_total_backlog + reserve) return true;
   Backlog& largest =
       std::ranges::max_element(backlogs_, {}, [](const auto& each) { return each.second.bytes; })->second;
   if (largest.bytes <= 2 * backlog.bytes) return false;

@@ -15,6 +15,10 @@ class Router {
   /// Past these, repeatable frames are dropped: those of the connection that is furthest behind.
   static constexpr std::size_t max_backlog = 32 * mib;
   static constexpr std::size_t max_total_backlog = 128 * mib;
+
+  /// Small frames may go this far past both, so that a flood does not cost other sessions their heartbeats.
+  static constexpr std::size_t small_frame_reserve = 32 * mib;
+
   static constexpr std::size_t max_vital_backlog = 16 * mib;
 
   struct Events {
@@ -59,7 +63,7 @@ class Router {
     std::size_t vital_bytes = 0;
   };
 
-  bool make_room(const Backlog& backlog);
+  bool make_room(const Backlog& backlog, std::size_t reserve);
 
   bool read();
   void catch_up();
