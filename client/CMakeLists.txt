@@ -54,10 +54,12 @@ askbus_library(remote
   src/remote/throttle.cpp)
 target_link_libraries(askbus_remote PUBLIC askbus::runtime PRIVATE askbus::net)
 
-# What users link: RpcEnv, which joins the two.
+add_subdirectory(src/files)
+
+# What users link: RpcEnv, which joins them.
 askbus_library(askbus src/rpc_env.cpp)
 set_target_properties(askbus_askbus PROPERTIES OUTPUT_NAME askbus)
-target_link_libraries(askbus_askbus PUBLIC askbus::runtime PRIVATE askbus::remote)
+target_link_libraries(askbus_askbus PUBLIC askbus::runtime askbus::files PRIVATE askbus::remote)
 
 foreach(layer runtime remote askbus)
   target_include_directories(askbus_${layer} PRIVATE src)

@@ -1,6 +1,7 @@
 // The one place that knows both the runtime and the remote layer.
 #include <askbus/rpc_env.hpp>
 
+#include "files/service.hpp"
 #include "names.hpp"
 #include "remote/poll_loop.hpp"
 #include "runtime/cell.hpp"
@@ -32,6 +33,7 @@ class RpcEnv::Wiring {
 
     guardians = runtime->dispatcher().make_guardians(runtime);
     start_lookup_endpoint(*guardians.system);
+    files.emplace(guardians.system);
     office_ = runtime->dispatcher().spawn(*guardians.system, {.name = "dead-letters"}, make_plain_endpoint());
     runtime->dead_letters().set_office(office_);
     terminated = make_promise(guardians.system, {}, forever);
@@ -69,6 +71,7 @@ class RpcEnv::Wiring {
   Dispatcher::Guardians guardians;
   std::shared_ptr<Pending> terminated;
   std::shared_ptr<Flushes> flushes = std::make_shared<Flushes>();
+  std::optional<files::Service> files;
 
  private:
   std::unique_ptr<remote::PollLoop> poll_loop_;
@@ -138,6 +141,24 @@ Future<void> RpcEnv::graceful_stop(const RpcEndpointRef& ref, Duration timeout) 
       make_promise(ref.recipient(), concat("graceful_stop of ", ref.uri()), std::max(timeout, Duration(1)));
   ref.recipient()->signal(Signal::graceful_stop, ended);
   return Future<void>(ended);
+}
+
+FileServer& RpcEnv::file_server() { return wiring_->files->server(); }
+
+std::uint64_t RpcEnv::fetch_file(std::string_view uri, const std::string& path, FetchOptions options) {
+  return wiring_->files->fetch(uri, path, std::move(options), files::Service::Caller::waits).get();
+}
+
+Future<std::uint64_t> RpcEnv::async_fetch_file(std::string_view uri, const std::string& path, FetchOptions options) {
+  return wiring_->files->fetch(uri, path, std::move(options), files::Service::Caller::goes_on);
+}
+
+std::uint64_t RpcEnv::upload_file(const std::string& path, std::string_view uri, UploadOptions options) {
+  return wiring_->files->upload(path, uri, std::move(options), files::Service::Caller::waits).get();
+}
+
+Future<std::uint64_t> RpcEnv::async_upload_file(const std::string& path, std::string_view uri, UploadOptions options) {
+  return wiring_->files->upload(path, uri, std::move(options), files::Service::Caller::goes_on);
 }
 
 Future<std::size_t> RpcEnv::flush() { return wiring_->flushes->start(wiring_->guardians.system); }

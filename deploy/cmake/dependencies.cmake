@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(askbus_zmq REQUIRED QUIET IMPORTED_TARGET libzmq)
+pkg_check_modules(askbus_sodium REQUIRED QUIET IMPORTED_TARGET libsodium)
 
 # msgpack-cxx has changed the name of its CMake package twice, so this looks for its header.
 find_path(ASKBUS_MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)

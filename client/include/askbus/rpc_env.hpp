@@ -1,5 +1,6 @@
 #pragma once
 
+#include <askbus/files.hpp>
 #include <askbus/rpc_endpoint.hpp>
 
 namespace askbus {
@@ -62,6 +63,18 @@ class RpcEnv {
 
   /// Lets the mail before it be handled, and completes when the endpoint has ended. On `timeout` it forces nothing.
   Future<void> graceful_stop(const RpcEndpointRef& ref, Duration timeout) const;
+
+  /// Starts this env's file server, if it has not been started.
+  FileServer& file_server();
+
+  /// Downloads `askbus://ENV/files/NAME`, and gives its size. Nothing is at `path` until all of it is there and
+  /// checked.
+  std::uint64_t fetch_file(std::string_view uri, const std::string& path, FetchOptions options = {});
+  Future<std::uint64_t> async_fetch_file(std::string_view uri, const std::string& path, FetchOptions options = {});
+
+  /// The same the other way, into a directory that accepts uploads. A URI that ends in `/` gets the file's own name.
+  std::uint64_t upload_file(const std::string& path, std::string_view uri, UploadOptions options = {});
+  Future<std::uint64_t> async_upload_file(const std::string& path, std::string_view uri, UploadOptions options = {});
 
   /// Completes once all that was sent so far is in an inbox or has been given up. The value is the number of this
   /// env's dead letters since the last flush that had completed by the time of this call.

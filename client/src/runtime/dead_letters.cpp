@@ -69,7 +69,8 @@ void DeadLetters::bury_all(const Recipient& target, Mail& mail, const Error& why
 }
 
 void DeadLetters::publish(const std::string& target, const Payload& message, const Error& why) {
-  if (message.name == identify_type) return;  // A lookup that fails has lost nobody's message.
+  if (message.name == identify_type) return;              // A lookup that fails has lost nobody's message.
+  if (message.name.starts_with("askbus.files.")) return;  // Nor has a transfer, whose Future tells of it.
   ++count_;
   if (subscribed_) {
     const bool held = message.type != nullptr || message.body.data() != nullptr;

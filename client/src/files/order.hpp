@@ -1,0 +1,57 @@
+#pragma once
+
+#include <askbus/files.hpp>
+#include <askbus/future.hpp>
+
+#include "files/disk.hpp"
+#include "files/file_uri.hpp"
+
+namespace askbus::files {
+
+/// A fetch or upload as the user asked for it.
+struct Request {
+  enum class Direction : std::uint8_t { fetch, upload };
+
+  Direction direction;
+  FileUri remote;
+  Place local;
+  bool overwrite;
+  ProgressCallback on_progress;
+};
+
+/// A Request and the way back to its user: the Future, and the progress callback. Whichever endpoint holds it calls it.
+class Order {
+ public:
+  /// `caller` is the endpoint in whose turn progress is reported, if any. Call this in that turn.
+  Order(Request request, std::shared_ptr<detail::Recipient> anchor, detail::Cell* caller);
+
+  /// An order that is dropped unfinished has met its env's shutdown.
+  ~Order();
+  Order(const Order&) = delete;
+  Order& operator=(const Order&) = delete;
+
+  [[nodiscard]] const Request& request() const { return request_; }
+  [[nodiscard]] Future<std::uint64_t> future() const;
+  [[nodiscard]] bool ended() const;
+
+  /// Has `pending` cancelled when the Future is.
+  void cancel_with_it(const std::shared_ptr<detail::Pending>& pending);
+
+  void report(Progress progress);
+
+  /// From here on the file may get its name, so errors say may_have_run(). Throws if the Future has been cancelled.
+  void commit();
+
+  void succeed(std::uint64_t size);
+  void fail(const Error& why);
+
+ private:
+  class Receipt;
+
+  Request request_;
+  std::shared_ptr<Receipt> receipt_;
+  std::shared_ptr<detail::Cell> caller_;
+  std::uint32_t caller_generation_ = 0;
+};
+
+}  // namespace askbus::files
