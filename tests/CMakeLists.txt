@@ -8,9 +8,7 @@ target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/co
                            ${PROJECT_SOURCE_DIR}/client/testkit/src ${PROJECT_SOURCE_DIR}/broker/src)
 target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::remote askbus::net GTest::gmock_main)
 target_link_libraries(askbus_test_support PUBLIC askbus_tap)
-target_compile_options(askbus_test_support PUBLIC -O1)
-# ccache needs this where the header is used. Where it is made, the flag would hide changes behind the last one made.
-target_compile_options(askbus_test_support INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+target_compile_options(askbus_test_support PUBLIC -O1 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 target_precompile_headers(askbus_test_support PRIVATE <askbus/broker.hpp> <askbus/testkit.hpp> <gmock/gmock.h>
                           <filesystem> <future> <latch> <random> <thread>)
 set_target_properties(askbus_test_support PROPERTIES
