@@ -27,23 +27,44 @@ class Application::Sink : public RpcEndpoint {
     co_return reply;
   }
 
-  void on_connected(const EnvId& peer) { report(peer, true); }
-  void on_disconnected(const EnvId& peer) { report(peer, false); }
+  void on_stop() { application_.audit_.stopped(number_); }
 
  private:
-  void report(const EnvId& peer, bool open) {
-    if (name_ == "observer") application_.audit_.session_changed(env().id(), peer, open);
-  }
-
   Application& application_;
   std::string_view name_;
   std::uint64_t number_;
 };
 
+class Application::Observer : public RpcEndpoint {
+ public:
+  using Handles = Messages<Known>;
+
+  explicit Observer(Audit* audit) : audit_(*audit) {}
+
+  void receive(const Known& target) {
+    if (!watched_.emplace(target.ref, target.endpoint).second) return;
+    audit_.watches(env().id(), target.endpoint);
+    watch(target.ref);
+  }
+
+  void on_terminated(const Terminated& news) {
+    audit_.terminated(env().id(), watched_.at(news.ref), news);
+    watched_.erase(news.ref);
+  }
+
+  void on_connected(const EnvId& peer) { audit_.session_changed(env().id(), peer, true); }
+  void on_disconnected(const EnvId& peer) { audit_.session_changed(env().id(), peer, false); }
+
+ private:
+  Audit& audit_;
+  std::map<RpcEndpointRef, std::uint64_t> watched_;
+};
+
 Application::Application(Cluster& cluster, Machine& machine, const EnvOptions& options)
     : EnvProcess(cluster.network(), machine, options), cluster_(cluster), audit_(cluster.audit()) {
   env().on_dead_letter([this, id = env().id()](const DeadLetter& dead) { audit_.dead_letter(id, dead); });
-  for (const std::string_view name : {quick, slow, fickle, std::string_view("observer")}) set_up(name);
+  for (const std::string_view name : {quick, slow, fickle}) set_up(name);
+  observer_ = env().setup_endpoint<Observer>("observer", &audit_);
 }
 
 Application::~Application() {
@@ -73,6 +94,12 @@ bool Application::try_post(Letter letter) {
     if (const auto process = weak.lock()) process->post([reply] { reply->cancel(); });
   });
   return true;
+}
+
+void Application::watch_target_of(Letter letter) {
+  const RpcEndpointRef target = target_of(letter);
+  if (letter.addressee == 0 || runtime().shutting_down() || !observer_.recipient()->has_room()) return;
+  observer_.send(Known{target, letter.addressee});
 }
 
 void Application::toggle_fickle() {

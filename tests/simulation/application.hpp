@@ -18,6 +18,9 @@ class Application final : public EnvProcess {
   /// From outside the pool, where a full target refuses it. Returns whether it was taken.
   bool try_post(Letter letter);
 
+  /// Only if the letter would go by ref.
+  void watch_target_of(Letter letter);
+
   /// Stops the fickle endpoint, or sets it up if it has stopped.
   void toggle_fickle();
 
@@ -26,6 +29,7 @@ class Application final : public EnvProcess {
 
  private:
   class Sink;
+  class Observer;
 
   /// A ref, and the number of the endpoint that it names.
   struct Known {
@@ -41,6 +45,7 @@ class Application final : public EnvProcess {
   Audit& audit_;
   std::map<std::string, Known, std::less<>> endpoints_;
   std::map<std::tuple<std::string, std::string, Form>, Known> refs_;
+  RpcEndpointRef observer_;
   bool fickle_lives_ = true;
 };
 

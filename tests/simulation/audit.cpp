@@ -80,12 +80,24 @@ void Audit::session_changed(const EnvId& env, const EnvId& peer, bool open) {
   }
 }
 
+void Audit::terminated(const EnvId& env, std::uint64_t endpoint, const Terminated& news) {
+  world_.trace(env.name, " hears that ", news.ref.uri(), " is gone (", to_string(news.reason), ") ", news.text);
+  watches_.erase({env.incarnation, endpoint});
+  if (news.reason == ErrorCode::stopped && !stopped_.contains(endpoint)) {
+    fail(Promise::no_silent_loss, env.name, " is told that ", news.ref.uri(), " has stopped, which it has not");
+  }
+}
+
 std::optional<std::string> Audit::unsettled(std::string_view except) const {
   for (std::size_t index = 0; index < letters_.size(); ++index) {
     const Letter& letter = letters_[index];
     const bool waits = letter.asked ? letter.endings == 0 : letter.outstanding;
     if (waits && letter.stream.endpoint != except) return name_letter(index + 1, letter);
   }
+  const auto unheard = [this](const auto& watch) {
+    return !gone_.contains(watch.first) && stopped_.contains(watch.second);
+  };
+  if (std::ranges::any_of(watches_, unheard)) return "the news that a watched endpoint has ended";
   return std::nullopt;
 }
 
@@ -98,6 +110,7 @@ void Audit::check_books() {
       fail(Promise::no_silent_loss, name_letter(index + 1, letter), " was not handled, and its sender was not told");
     }
   }
+  if (const auto waiting = unsettled()) fail(Promise::no_silent_loss, *waiting, " has vanished");
   for (const auto& [env, peer] : sessions_) {
     if (!gone_.contains(env) && gone_.contains(peer))
       fail(Promise::no_silent_loss, "env #", env, " was never told that env #", peer, " is gone");

@@ -77,10 +77,13 @@ class Audit {
   void ended(std::string_view type, const Result<RawMessage>& result);
   void dead_letter(const EnvId& env, const DeadLetter& dead);
   void session_changed(const EnvId& env, const EnvId& peer, bool open);
+  void watches(const EnvId& env, std::uint64_t endpoint) { watches_.emplace(env.incarnation, endpoint); }
+  void terminated(const EnvId& env, std::uint64_t endpoint, const Terminated& news);
 
+  void stopped(std::uint64_t endpoint) { stopped_.insert(endpoint); }
   void gone(std::uint64_t env) { gone_.insert(env); }
 
-  /// The first message with no outcome yet, leaving out those to `except`.
+  /// The first message or watch that still lacks its outcome, leaving out messages to `except`.
   [[nodiscard]] std::optional<std::string> unsettled(std::string_view except = {}) const;
 
   /// What can be judged only when all is quiet.
@@ -113,6 +116,8 @@ class Audit {
   std::map<Stream, std::size_t> backlog_;  // Bytes with no outcome yet.
   std::set<std::tuple<std::uint64_t, std::string, Form>> contacts_;
   std::set<std::pair<std::uint64_t, std::uint64_t>> sessions_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> watches_;
+  std::set<std::uint64_t> stopped_;
   std::set<std::string> leaving_;
   std::set<std::uint64_t> gone_;
   std::optional<Violation> violation_;

@@ -66,7 +66,14 @@ class Run {
       letter->asked = world_.one_in(3);
       letter->impatient = letter->asked && world_.one_in(4);
       application.try_post(*letter);
+      if (endpoint == fickle) application.watch_target_of(*letter);
     }
+    if (world_.one_in(10)) flush(application);
+  }
+
+  void flush(Application& application) {
+    ++*flushing_;
+    application.env().flush().then([flushing = flushing_](const Result<std::size_t>&) { --*flushing; });
   }
 
   /// Messages so large that a few fill the window, and more of them than may ever wait.
@@ -99,20 +106,10 @@ class Run {
         audit_.fail(Promise::backpressure, *waiting, " had to wait for a stalled endpoint that it was not for");
       }
     }
-    flush_all();
     wait_for_outcomes();
     world_.run_until(world_.now() + 500ms);  // For the news of dead letters to get back.
     audit_.check_books();
     if (*flushing_ > 0) audit_.fail(Promise::liveness, "a flush has not ended");
-  }
-
-  void flush_all() {
-    for (const Machine* env : cluster_.envs()) {
-      ++*flushing_;
-      Cluster::in_env(*env, [flushing = flushing_](Application& application) {
-        application.env().flush().then([flushing](const Result<std::size_t>&) { --*flushing; });
-      });
-    }
   }
 
   void ask_along_every_way() {
