@@ -105,8 +105,11 @@ void Cell::stop() {
 }
 
 void Cell::add_watcher(const std::shared_ptr<Asker>& watcher) {
-  std::unique_ptr<Job> job =
-      make_job([this, watcher] { life_.ended() ? fulfil(*watcher, life_.epitaph()) : watches().add_watcher(watcher); });
+  if (!inbox_.add_watcher(watcher)) return;
+  std::unique_ptr<Job> job = make_job([this] {
+    for (auto& each : inbox_.take_watchers())
+      life_.ended() ? fulfil(*each, life_.epitaph()) : watches().add_watcher(std::move(each));
+  });
   if (!post_job(job, Inbox::Lane::control)) job->run();  // It has ended, so nothing that the job reads will change.
 }
 

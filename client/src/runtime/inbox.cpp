@@ -36,6 +36,25 @@ Inbox::Posted Inbox::post(std::unique_ptr<Job>& job, Lane lane) {
   return {.taken = true, .schedule = !std::exchange(scheduled_, true)};
 }
 
+bool Inbox::add_watcher(std::shared_ptr<Asker> watcher) {
+  std::vector<std::shared_ptr<Asker>> before;  // Those that have given up are destroyed after the lock is released.
+  const std::scoped_lock lock(mutex_);
+  auto& watchers = rare().watchers;
+  const bool first = watchers.empty();
+  if (watchers.size() == watchers.capacity()) {
+    before.swap(watchers);
+    std::ranges::remove_copy_if(before, std::back_inserter(watchers), &Asker::withdrawn);
+    watchers.reserve(2 * watchers.size());
+  }
+  watchers.push_back(std::move(watcher));
+  return first;
+}
+
+std::vector<std::shared_ptr<Asker>> Inbox::take_watchers() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(rare().watchers, {});
+}
+
 Error Inbox::refusal() const {
   const std::scoped_lock lock(mutex_);
   if (rare_ && rare_->closed_because) return *rare_->closed_because;

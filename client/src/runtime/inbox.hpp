@@ -26,6 +26,11 @@ class Inbox {
   Posted post(std::unique_ptr<Mail>& mail, bool past_hard_limit);
   Posted post(std::unique_ptr<Job>& job, Lane lane);
 
+  /// Watchers wait here and not as a signal each, so that those who give up leave nothing behind in an endpoint that
+  /// is stuck. Returns whether it is the first, in which case the caller must see to it that they are taken.
+  bool add_watcher(std::shared_ptr<Asker> watcher);
+  std::vector<std::shared_ptr<Asker>> take_watchers();
+
   /// Why mail was not taken.
   [[nodiscard]] Error refusal() const;
 
@@ -75,6 +80,7 @@ class Inbox {
     WeakList<Pending> waiters;
     double handled_meanwhile = 0;  ///< While they waited, as a fraction of the limit.
     std::optional<Error> closed_because;
+    std::vector<std::shared_ptr<Asker>> watchers;
   };
 
   void settle(std::unique_lock<std::mutex>& lock);
