@@ -35,8 +35,7 @@ class IncomingAsk final : public detail::Asker {
   }
 
   void fail(const Error& cause) override {
-    if (!answered_.exchange(true) && !withdrawn())
-      send_error(cause.reworded(cause.what(), cause.may_have_run() || begun_));
+    if (!answered_.exchange(true) && !withdrawn()) send_error(as_told(cause, begun_));
   }
 
   void caller_has_gone(bool cancelled) {

@@ -21,6 +21,11 @@ Asker::Asks Asker::withdraw(bool cancelled) {
   return dependents_ ? dependents_->take() : Asks();
 }
 
+Error Asker::as_told(const Error& cause, bool begun) {
+  // The body is decoded after begin(), and if it does not fit the handler is not called.
+  return cause.reworded(cause.what(), cause.may_have_run() || (begun && cause.code() != ErrorCode::bad_message));
+}
+
 void Pending::start_ask(std::shared_ptr<Recipient> target, const Payload& message, TimePoint now, Duration limit,
                         bool inherited) {
   target_ = std::move(target);
@@ -95,7 +100,7 @@ void Pending::fail(const Error& cause) {
   std::unique_lock lock(mutex_);
   if (done_) return;
   // With a ledger, the cause comes from the other env or the session, which know better what has run.
-  cause_ = std::make_unique<Error>(cause.reworded(cause.what(), cause.may_have_run() || (may_have_run_ && !ledger_)));
+  cause_ = std::make_unique<Error>(as_told(cause, may_have_run_ && !ledger_));
   finish(lock);
 }
 

@@ -40,6 +40,9 @@ class Asker {
   /// deadline.
   Asks withdraw(bool cancelled);
 
+  /// The cause as the caller is told it, where `begun` says that begin() has said yes.
+  static Error as_told(const Error& cause, bool begun);
+
   mutable std::mutex mutex_;
   TimePoint deadline_ = never;
 
