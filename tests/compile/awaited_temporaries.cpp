@@ -23,6 +23,11 @@ struct Add {
   ASKBUS_MESSAGE("test.Add", left, right);
 };
 
+struct Errand {
+  std::function<void()> function;
+  using Reply = char;
+};
+
 Task<> refused(RpcEndpointRef ref, Selection selection, Address address) {
   // error: Write `co_await ref.ask<M>(fields...)`, or name the future first
   co_await ref.ask(Visit<1>{address});
@@ -47,6 +52,9 @@ Task<> refused(RpcEndpointRef ref, Selection selection, Address address) {
 
   // error: g++ before 13 miscompiles
   co_await ref.ask(RawMessage{"test.Visit", address.street});
+
+  // error: g++ before 13 miscompiles
+  co_await ref.ask<Errand>([address] {});
 }
 
 Task<> allowed(RpcEndpointRef ref, Address address) {

@@ -120,11 +120,16 @@ class FutureOfTemporary : public Future<T> {
   }
 };
 
+/// An aggregate, or what looks like a lambda with captures, that has something to destroy.
+template <class T>
+concept DestroyedTwice =
+    !std::is_trivially_destructible_v<T> &&
+    (std::is_aggregate_v<T> || !(std::is_default_constructible_v<T> || std::is_move_assignable_v<T>));
+
 template <class Argument>
-concept UnsafeTemporary = miscompiles_temporaries && !std::is_lvalue_reference_v<Argument> &&
-                          (is_a<std::remove_cvref_t<Argument>, FutureOfTemporary> ||
-                           (std::is_aggregate_v<std::remove_cvref_t<Argument>> &&
-                            !std::is_trivially_destructible_v<std::remove_cvref_t<Argument>>));
+concept UnsafeTemporary =
+    miscompiles_temporaries && !std::is_lvalue_reference_v<Argument> &&
+    (is_a<std::remove_cvref_t<Argument>, FutureOfTemporary> || DestroyedTwice<std::remove_cvref_t<Argument>>);
 
 template <class T, class... Arguments>
 using FutureFor = std::conditional_t<(UnsafeTemporary<Arguments> || ...), FutureOfTemporary<T>, Future<T>>;
