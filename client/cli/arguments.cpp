@@ -29,6 +29,16 @@ std::uint64_t parse_count(const std::string& text) {
   return count;
 }
 
+std::uint64_t parse_size(const std::string& text) {
+  const std::map<std::string_view, unsigned> shifts{{"", 0}, {"KiB", 10}, {"MiB", 20}, {"GiB", 30}, {"TiB", 40}};
+  std::uint64_t number = 0;
+  const auto [rest, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto unit = shifts.find(rest);
+  if (problem != std::errc() || unit == shifts.end() || number > UINT64_MAX >> unit->second)
+    throw UsageError("malformed size \"" + text + "\": write a whole number, as in 4096, 500MiB or 2GiB");
+  return number << unit->second;
+}
+
 std::string checked_address(const std::string& text) { return HostPort::parse(text).to_string(); }
 
 /// Those of --broker, or else those of ASKBUS_BROKER.
@@ -63,6 +73,9 @@ class Parser {
     add_echo();
     add_ask();
     add_send();
+    add_serve();
+    add_fetch();
+    add_upload();
   }
 
   std::optional<Command> parse(int argc, char** argv) {
@@ -76,7 +89,7 @@ class Parser {
     } catch (const Error& error) {
       throw UsageError(error.what());
     }
-    if (!command_) throw UsageError("name a command: tap, echo, ask or send; see --help");
+    if (!command_) throw UsageError("name a command: tap, echo, ask, send, serve, fetch or upload; see --help");
     return std::move(command_);
   }
 
@@ -101,6 +114,15 @@ class Parser {
     return command;
   }
 
+  void add_name_and_listen(CLI::App& command) {
+    add_value(command, "--name", "ENV", "The env's name", [this](const auto& name) {
+      if (Uri::parse("askbus://" + name + "/user/echo").env != name) throw UsageError("--name cannot hold a /");
+      env_.name = name;
+    })->required();
+    add_value(command, "--listen", "HOST:PORT", "Serve direct connections, and use only the brokers that are named",
+              [this](const auto& text) { env_.listen = checked_address(text); });
+  }
+
   void add_message(CLI::App& command, const char* json_help) {
     command.add_option("URI", uri_, "askbus://ENV/user/NAME, or askbus.tcp://ENV@HOST:PORT/user/NAME")->required();
     command.add_option("TYPE", type_, "The message's type name")->required();
@@ -112,6 +134,21 @@ class Parser {
     if (uri.env.empty()) throw UsageError("malformed URI \"" + uri_ + "\": it needs an env, as in askbus://ENV/user/a");
     if (type_.empty() || type_.size() > max_name_length) throw UsageError("TYPE must be from 1 to 255 bytes long");
     uri.address.empty() ? settle_brokers(env_) : env_.brokers.clear();
+  }
+
+  void add_file_uri(CLI::App& command, const char* help) {
+    command.add_option("URI", uri_, help)->required();
+    add_value(command, "--timeout", "TIME", "How long the transfer may stand still. Default: 30s; at least 10s",
+              [this](const auto& text) { env_.ask_timeout = parse_time(text); });
+  }
+
+  /// What follows /files/ may be any text.
+  void settle_file_uri() {
+    const std::size_t scheme = uri_.find("://");
+    const std::size_t root = scheme == std::string::npos ? scheme : uri_.find('/', scheme + 3);
+    if (root == std::string::npos || !std::string_view(uri_).substr(root).starts_with("/files/"))
+      throw UsageError("malformed URI \"" + uri_ + "\": write askbus://ENV/files/NAME");
+    Uri::parse(uri_.substr(0, root) + "/files").address.empty() ? settle_brokers(env_) : env_.brokers.clear();
   }
 
   void add_tap() {
@@ -132,12 +169,7 @@ class Parser {
   void add_echo() {
     CLI::App& command = add_command("echo", "Serve /user/echo: answer asks with their body, and print what is sent",
                                     "askbus echo --name demo");
-    add_value(command, "--name", "ENV", "The env's name", [this](const auto& name) {
-      if (Uri::parse("askbus://" + name + "/user/echo").env != name) throw UsageError("--name cannot hold a /");
-      env_.name = name;
-    })->required();
-    add_value(command, "--listen", "HOST:PORT", "Serve direct connections, and use only the brokers that are named",
-              [this](const auto& text) { env_.listen = checked_address(text); });
+    add_name_and_listen(command);
     command.callback([this] {
       settle_brokers(env_);
       command_ = Echo{.env = env_};
@@ -169,9 +201,54 @@ class Parser {
     });
   }
 
+  void add_serve() {
+    CLI::App& command = add_command("serve", "Serve a directory's files at askbus://ENV/files/...",
+                                    "askbus serve --name store --accept-uploads --quota 10GiB ./data");
+    add_name_and_listen(command);
+    CLI::Option* const accept =
+        command.add_flag("--accept-uploads")->description("Let others write new files into DIR");
+    add_value(command, "--quota", "SIZE", "The most that DIR may hold after an upload. Default: 1GiB",
+              [this](const auto& text) { uploads_.quota = parse_size(text); })
+        ->needs(accept);
+    add_value(command, "--max-files", "N", "The same in files. Default: 100000", [this](const auto& text) {
+      uploads_.max_files = parse_count(text);
+    })->needs(accept);
+    command.add_flag("--allow-overwrite", uploads_.allow_overwrite, "Let upload --overwrite replace files")
+        ->needs(accept);
+    command.add_option("DIR", path_, "The directory")->required()->check(CLI::ExistingDirectory);
+    command.callback([this, accept] {
+      settle_brokers(env_);
+      command_ = Serve{.env = env_, .directory = path_, .uploads = *accept ? std::optional(uploads_) : std::nullopt};
+    });
+  }
+
+  void add_fetch() {
+    CLI::App& command = add_command("fetch", "Download a file", "askbus fetch askbus://store/files/a.csv a.csv");
+    add_file_uri(command, "askbus://ENV/files/NAME, or askbus.tcp://ENV@HOST:PORT/files/NAME");
+    command.add_option("FILE", path_, "Where to put it. A file that is there is replaced")->required();
+    command.callback([this] {
+      settle_file_uri();
+      command_ = Fetch{.env = env_, .uri = uri_, .file = path_};
+    });
+  }
+
+  void add_upload() {
+    CLI::App& command = add_command("upload", "Upload a file", "askbus upload a.csv askbus://store/files/");
+    command.add_option("FILE", path_, "The file")->required();
+    add_file_uri(command, "As for fetch. After a final / comes the name of FILE");
+    command.add_flag("--overwrite", overwrite_, "Replace a file of that name, if the server allows");
+    command.callback([this] {
+      settle_file_uri();
+      command_ = Upload{.env = env_, .file = path_, .uri = uri_, .overwrite = overwrite_};
+    });
+  }
+
   CLI::App app_{"Watches and talks to askbus endpoints.", "askbus"};
   EnvOptions env_;
   Tap tap_;
+  UploadPolicy uploads_;
+  bool overwrite_ = false;
+  std::string path_;
   std::string uri_;
   std::string type_;
   std::string json_ = "{}";

@@ -1,7 +1,8 @@
-// What the command line can ask for. Each command has a file of its own, whose run() throws if it fails.
+// What the command line can ask for. Each command's run() throws if it fails.
 // The options that all commands share are among those of an env.
 #pragma once
 
+#include <askbus/files.hpp>
 #include <askbus/options.hpp>
 
 #include <cstdint>
@@ -36,12 +37,34 @@ struct Send {
   std::optional<std::string> body;  ///< Encoded. Without it, each line of standard input is one.
 };
 
+struct Serve {
+  EnvOptions env;
+  std::string directory;
+  std::optional<UploadPolicy> uploads;
+};
+
+struct Fetch {
+  EnvOptions env;
+  std::string uri;
+  std::string file;
+};
+
+struct Upload {
+  EnvOptions env;
+  std::string file;
+  std::string uri;
+  bool overwrite = false;
+};
+
 void run(const Tap& command);
 void run(const Echo& command);
 void run(const Ask& command);
 void run(const Send& command);
+void run(const Serve& command);
+void run(const Fetch& command);
+void run(const Upload& command);
 
-using Command = std::variant<Tap, Echo, Ask, Send>;
+using Command = std::variant<Tap, Echo, Ask, Send, Serve, Fetch, Upload>;
 
 /// The arguments are wrong.
 struct UsageError : std::runtime_error {

@@ -31,7 +31,7 @@ Interrupts::~Interrupts() {
 }
 
 void Interrupts::ready(std::string_view address_or_name) {
-  ready_ = true;
+  defer();
   std::fputs(("ready " + printable(address_or_name) + "\n").c_str(), stderr);
 }
 

@@ -18,7 +18,10 @@ class Interrupts {
 
   [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
-  /// Prints the ready line.
+  /// From now on a signal is a request to stop.
+  void defer() { ready_ = true; }
+
+  /// The same, and prints the ready line.
   void ready(std::string_view address_or_name);
 
  private:

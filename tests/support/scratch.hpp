@@ -10,6 +10,14 @@
 
 namespace askbus::test {
 
+/// The same bytes for the same arguments, with no pattern that could hide a misplaced chunk.
+inline std::string noise(std::size_t size, unsigned seed = 1) {
+  std::minstd_rand random(seed);
+  std::string bytes(size, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random() >> 8U);
+  return bytes;
+}
+
 /// A new directory, which is removed with all that is in it.
 class Scratch {
  public:
@@ -29,6 +37,17 @@ class Scratch {
     std::filesystem::create_directories(file.parent_path());
     std::ofstream(file, std::ios::binary) << content;
     return file;
+  }
+
+  /// For a file too large to hold in memory. No two of its mebibytes are the same.
+  void write_noise(const std::string& name, std::size_t mebibytes) const {
+    std::string block = noise(std::size_t{1} << 20U);
+    std::ofstream file(*this / name, std::ios::binary);
+    for (std::size_t index = 0; index < mebibytes; ++index) {
+      const std::string number = std::to_string(index);
+      file << block.replace(0, number.size(), number);
+    }
+    if (!file.flush()) throw std::runtime_error("cannot write " + name);
   }
 
   [[nodiscard]] std::string read(const std::string& name) const {
@@ -58,13 +77,5 @@ class Scratch {
  private:
   std::string path_;
 };
-
-/// The same bytes for the same arguments, with no pattern that could hide a misplaced chunk.
-inline std::string noise(std::size_t size, unsigned seed = 1) {
-  std::minstd_rand random(seed);
-  std::string bytes(size, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random() >> 8U);
-  return bytes;
-}
 
 }  // namespace askbus::test
