@@ -1,4 +1,5 @@
 // How an env joins a broker or another env, whose name it gets, and what its endpoints hear of that.
+#include <gmock/gmock.h>
 #include <zmq.hpp>
 
 #include <future>

@@ -31,14 +31,14 @@ struct Guest : RpcEndpoint {
 enum class How : std::uint8_t { well, throws, throws_int, refuses, fails, drops, lets_error_escape };
 
 struct Behave {
-  How how;
+  How how = How::well;
   std::string text;
   using Reply = void;
   ASKBUS_MESSAGE("test.Behave", how, text);
 };
 
 struct BehaveLater {
-  How how;
+  How how = How::well;
   std::string text;
   using Reply = void;
   ASKBUS_MESSAGE("test.BehaveLater", how, text);
@@ -217,7 +217,7 @@ TEST_P(Delivery, OfARawAskIsToTheTypedHandlerAndItsReplyIsRaw) {
 
 TEST_P(Delivery, GoesByTypeNameAndNotByCppType) {
   struct NewerGreet {
-    int age;
+    int age = 0;
     std::string name;
     using Reply = std::optional<std::string>;
     ASKBUS_MESSAGE("test.Greet", age, name);

@@ -226,10 +226,10 @@ TEST(WireForm, OfARefIsPlainDataThatOnlyAnEnvCanBind) {
   const RpcEndpointRef ref = env.setup_endpoint<Mirror>("mirror");
   struct Plain {
     std::string env;
-    std::uint64_t incarnation;
+    std::uint64_t incarnation = 0;
     std::string address;
     std::string path;
-    std::uint64_t uid;
+    std::uint64_t uid = 0;
     ASKBUS_FIELDS(env, incarnation, address, path, uid);
   };
   const auto plain = decode<Plain>(bytes_of(ref));
@@ -253,8 +253,8 @@ TEST(WireForm, MayBeAsOtherLanguagesWriteIt) {
 TEST(Evolution, IgnoresUnknownFieldsAndTheirOrder) {
   struct Newer {
     std::map<std::string, std::vector<Point>> extra;
-    int y;
-    int x;
+    int y = 0;
+    int x = 0;
     ASKBUS_FIELDS(extra, y, x);
   };
   EXPECT_TRUE(decode<Point>(bytes_of(Newer{.extra = {{"x", {{7, 7}}}}, .y = 2, .x = 1})) == (Point{1, 2}));
@@ -262,7 +262,7 @@ TEST(Evolution, IgnoresUnknownFieldsAndTheirOrder) {
 
 TEST(Evolution, LetsOnlyAnOptionalFieldBeMissing) {
   struct Newer {
-    int x;
+    int x = 0;
     std::optional<int> z;
     std::optional<int> weight = 1;
     ASKBUS_FIELDS(x, z, weight);

@@ -1,4 +1,6 @@
 // Taking a reply in each way, and what follows an ask down a chain: its deadline, cancellation and trace header.
+#include <gmock/gmock.h>
+
 #include <future>
 #include <thread>
 
