@@ -74,7 +74,7 @@ inline constexpr std::size_t field_count = std::tuple_size_v<decltype(std::declv
 
 template <Record T>
 inline constexpr auto field_names = [] {
-  std::array<std::string_view, field_count<T>> names;
+  std::array<std::string_view, field_count<T>> names{};
   std::string_view list = T::askbus_field_names();
   for (std::string_view& name : names) {
     while (list.front() == ',' || list.front() == ' ') list.remove_prefix(1);
