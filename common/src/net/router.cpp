@@ -23,7 +23,7 @@ Router::Router(Loop& loop, const IpAddress& address, std::size_t max_message_siz
                      .events = ZMQ_EVENT_DISCONNECTED,
                      .on_event = [this](int, int descriptor) { events_.on_hang_up(descriptor); }}) {
   socket_->set(zmq::sockopt::router_mandatory, true);
-  socket_->set(zmq::sockopt::sndhwm, 256);    // It counts frames, so the bound in bytes is kept here.
+  socket_->set(zmq::sockopt::sndhwm, 64);     // It counts frames, so the bound in bytes is kept here.
   socket_->set(zmq::sockopt::backlog, 4096);  // After a restart every env dials at once.
   socket_->bind(address.for_zmq());
 } catch (const zmq::error_t& error) {

@@ -27,7 +27,7 @@ Socket::Socket(Loop& loop, Setup setup)
       descriptor_(socket_.get(zmq::sockopt::fd)),
       monitor_descriptor_(monitor_.get(zmq::sockopt::fd)),
       on_event_(std::move(setup.on_event)) {
-  constexpr int frames_to_read_ahead = 256;
+  constexpr int frames_to_read_ahead = 64;
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::ipv6, setup.ipv6);
   socket_.set(zmq::sockopt::rcvhwm, frames_to_read_ahead);

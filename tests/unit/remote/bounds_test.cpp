@@ -306,7 +306,7 @@ class Backlog : public testing::Test {
     return taken;
   }
 
-  static constexpr std::size_t in_sockets = 48 * mib;  // 256 frames in libzmq, and the kernel's buffers.
+  static constexpr std::size_t in_sockets = 24 * mib;  // 64 frames in libzmq, and the kernel's buffers.
 
  private:
   net::Loop loop_{Log(no_log)};
