@@ -63,15 +63,16 @@ void Lifecycle::threw(const std::exception_ptr& thrown, std::string_view doing, 
     return;
   }
   if (asker != nullptr) asker->fail({ErrorCode::handler_failed, concat("the handler threw: ", what(thrown)), true});
-  supervise({.cause = as_standard(thrown), .doing = std::string(doing)});
+  supervise({.cause = std::make_shared<const std::exception_ptr>(as_standard(thrown)), .doing = std::string(doing)});
 }
 
 void Lifecycle::failed_to_start(const std::exception_ptr& thrown) {
   const std::string text = concat("it failed to start: ", what(thrown));
   cell_.runtime().log().error(cell_.path(), ": ", text);
   stop_because(text);
-  const auto report = std::make_exception_ptr(Error(ErrorCode::handler_failed, concat(cell_.path(), ": ", text)));
-  cell_.parent()->control([report](Cell& parent) { parent.life().report_error(report); });
+  cell_.parent()->control([report = concat(cell_.path(), ": ", text)](Cell& parent) {
+    parent.life().report_error(std::make_exception_ptr(Error(ErrorCode::handler_failed, report)));
+  });
 }
 
 void Lifecycle::supervise_children(Supervision supervision) {
@@ -84,15 +85,16 @@ std::shared_ptr<const Supervision> Lifecycle::children_supervision() const {
 
 void Lifecycle::supervise(Failure failure) {
   const Log& log = cell_.runtime().log();
-  const std::string text = concat(failure.doing, " threw: ", what(failure.cause));
-  report_error(failure.cause);
+  const std::string text = concat(failure.doing, " threw: ", what(*failure.cause));
+  cell_.control([kept = failure.cause](Cell&) {});  // This share outlasts the catch block, and its hidden reference.
+  report_error(*failure.cause);
   if (phase_ != Phase::running) return log.error(cell_.path(), ": ", text);  // Its fate is already being settled.
 
   const bool top_level = cell_.parent()->is_guardian();
   const Supervision usual{.directive = top_level ? Directive::resume : Directive::restart};
   const Supervision& supervision = supervision_ ? *supervision_ : usual;
   Verdict verdict;
-  with_exception(failure.cause, [&](const auto& cause) {
+  with_exception(*failure.cause, [&](const auto& cause) {
     verdict = troubles().supervisor.judge(supervision, cause, cell_.runtime().now());
   });
   if (verdict.directive == Directive::escalate && top_level) verdict.directive = Directive::stop;

@@ -89,7 +89,7 @@ void Lifecycle::build() {
   }
   on_stop_due_ = true;
   if (!restarted) return run_on_start();
-  const auto cause = std::make_shared<const std::exception_ptr>(std::exchange(troubles_->failure, {}).cause);
+  const auto cause = std::exchange(troubles_->failure, {}).cause;
   launch_hook(Call::Kind::start, "post_restart", cause, [&] {
     Coroutine coroutine;
     with_exception(*cause, [&](const auto& exception) { coroutine = class_.post_restart(*object_, exception); });
@@ -100,7 +100,7 @@ void Lifecycle::build() {
 void Lifecycle::run_pre_restart() {
   const bool finished = run_quietly("pre_restart", [this] {
     const Failure& failure = troubles_->failure;
-    with_exception(failure.cause, [&](const auto& cause) { class_.pre_restart(*object_, cause, failure.doing); });
+    with_exception(*failure.cause, [&](const auto& cause) { class_.pre_restart(*object_, cause, failure.doing); });
   });
   if (!finished) stop_children_and_object();  // Or the new object would find its children's names taken.
   on_stop_due_ = false;

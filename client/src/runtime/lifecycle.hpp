@@ -66,7 +66,8 @@ class Lifecycle {
   };
 
   struct Failure {
-    std::exception_ptr cause;  ///< Always a std::exception.
+    /// Always a std::exception. Endpoints share it through a count that ThreadSanitizer can see, unlike its own.
+    std::shared_ptr<const std::exception_ptr> cause;
     std::string doing;
     Duration backoff{};
   };
