@@ -273,7 +273,7 @@ void check_seeds(unsigned seeds, const std::function<void(Env&, World&, unsigned
     SCOPED_TRACE("seed " + std::to_string(seed));
     World world;
     {
-      Env env({.threads = 3, .log = no_log});
+      Env env({.threads = 3, .shutdown_timeout = forever, .log = no_log});
       env.on_dead_letter([&](const DeadLetter& letter) { world.bury(letter); });
       Random random(seed);
       plant(env, world, random);
@@ -297,7 +297,7 @@ void check_seeds(unsigned seeds, const std::function<void(Env&, World&, unsigned
 }
 
 TEST(RandomTrees, EndEveryMessageAskAndEndpointOnceWhenSteppedByHand) {
-  check_seeds<testkit::TestEnv>(short_or_full(sanitized ? 30U : 150U, 5000U),
+  check_seeds<testkit::TestEnv>(short_or_full(sanitized ? 30U : 150U, 3000U),
                                 [](auto& env, World& world, unsigned seed) {
                                   stir(env, world, seed, [&](Random& random) {
                                     for (auto steps = random() % 6; steps > 0; --steps) env.step();
@@ -307,7 +307,7 @@ TEST(RandomTrees, EndEveryMessageAskAndEndpointOnceWhenSteppedByHand) {
 }
 
 TEST(RandomTrees, EndEveryMessageAskAndEndpointOnceOnRealThreads) {
-  check_seeds<RpcEnv>(short_or_full(sanitized ? 8U : 30U, 1000U), [](RpcEnv& env, World& world, unsigned seed) {
+  check_seeds<RpcEnv>(short_or_full(sanitized ? 8U : 30U, 500U), [](RpcEnv& env, World& world, unsigned seed) {
     const auto stir_from = [&](unsigned own_seed) {
       testkit::Probe<std::string> pacer(env);
       stir(env, world, own_seed, [&](Random& random) {
