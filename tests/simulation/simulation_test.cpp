@@ -43,6 +43,14 @@ TEST(Simulation, NothingIsLostWhileFaultsKeepWithinBounds) { EXPECT_GT(run_seeds
 
 TEST(Simulation, EveryMessageIsAccountedForWhateverHappens) { EXPECT_GT(run_seeds(Weather::wild).ran, 0); }
 
+// Rare in a sweep: links that close, and brokers that answer, while only one side of a session has opened.
+TEST(Simulation, NothingIsLostOrReorderedWhileASessionIsHalfOpen) {
+  for (const std::uint64_t seed : {9'546, 18'957, 33'637, 37'320}) {
+    const std::optional<Violation> violation = run(seed, Weather::bounded).violation;
+    EXPECT_FALSE(violation) << "seed " << seed << ", at " << violation->text;
+  }
+}
+
 TEST(Simulation, ASeedReplaysItsRunExactly) {
   const auto trace_of = [](std::uint64_t seed) {
     std::ostringstream trace;

@@ -39,6 +39,7 @@ Conversation::Conversation(std::shared_ptr<Peer> peer, Links& links, std::uint64
 bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std::string_view envelopes, TimePoint now) {
   now_ = now;
   const Session::Heard heard = session_.receive(route, header, envelopes.size(), now);
+  ever_heard_ = true;
   if (std::ranges::find(heard_on_, route) == heard_on_.end()) heard_on_.push_back(route);
   if (session_.is_open() && !intake_) opened(header);
   if (heard != Session::Heard::envelopes || !intake_) return heard != Session::Heard::new_session;
@@ -144,7 +145,8 @@ void Conversation::adopt(std::shared_ptr<Alias> alias, TimePoint now) {
 }
 
 bool Conversation::answers_to(const std::string& address) const {
-  return session_.is_open() && (address.empty() || found_at_.contains(address) || address == peer_->id().address);
+  if (has_ended()) return false;
+  return found_at_.contains(address) || (session_.is_open() && (address.empty() || address == peer_->id().address));
 }
 
 void Conversation::keep_until_delivered(std::shared_ptr<void> token) {
@@ -263,7 +265,8 @@ void Conversation::look_for_peer() {
   troubled_ = true;
 
   const bool brokers_deny = std::ranges::all_of(known, [this](LinkId link) { return denied_by_.contains(link); });
-  if (session_.has_opened() || !brokers_deny || !links_.broker_trouble().empty()) return;
+  // A peer that has been heard may have opened its side, and be sending.
+  if (ever_heard_ || !brokers_deny || !links_.broker_trouble().empty()) return;
   if (address.empty()) {
     session_.abort(
         {ErrorCode::unreachable,

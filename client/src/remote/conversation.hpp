@@ -37,8 +37,7 @@ class Conversation final : Session::Wire {
   /// The alias means this peer until there is doubt that the peer is there.
   void adopt(std::shared_ptr<Alias> alias, TimePoint now);
 
-  /// Whether the session is open, and the peer, whose name is the right one, goes by this address. Any will do if
-  /// empty.
+  /// Whether an alias with the peer's name and this address, which may be empty, is known to mean the peer.
   [[nodiscard]] bool answers_to(const std::string& address) const;
   [[nodiscard]] bool in_contact() const { return session_.in_contact(); }
 
@@ -89,6 +88,7 @@ class Conversation final : Session::Wire {
   std::uint64_t last_retort_ = 0;  // and of the last that was said on receiving one.
   std::size_t reported_in_flight_ = 0;
   TimePoint next_report_;
+  bool ever_heard_ = false;
   bool filling_ = false;
   bool bounced_ = false;
   bool troubled_ = false;

@@ -54,6 +54,7 @@ Session::Heard Session::receive_open(LinkId route, const Header& header, TimePoi
   if (has_opened() && header.token < peer_token_) return Heard::nothing_new;
   // The open may be stale, so its token is only echoed. It is believed when it comes back with this side's own.
   if (!opening_ && !has_opened()) heard_ = now;
+  grace_ends_ = never;  // The answer may open the peer's side, which must not find this one gone.
   Header reply = this->header(Header::probe | Header::answer);
   reply.peer_token = header.token;
   wire_.transmit(route, reply, {});

@@ -144,6 +144,16 @@ TEST_F(NewSession, OpensWhicheverFrameOfTheHandshakeIsLost) {
   }
 }
 
+TEST_F(NewSession, TakesARepeatedOpeningAsASignOfLife) {
+  ada.session.open(now);
+  const Transmitted opening = ada.take().at(0);
+  bob.receive(opening);
+  bob.session.peer_closed(second_route, now);
+  bob.receive(opening);
+  bob.session.tick(now + bob.options.reconnect_grace);
+  EXPECT_EQ(bob.ending(), "");
+}
+
 TEST_F(NewSession, ThatNobodyAnswersEndsAtTheConnectTimeout) {
   lose_all();
   ada.session.open(now);
