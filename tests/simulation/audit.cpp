@@ -142,7 +142,8 @@ void Audit::gave_up(std::string_view type, ErrorCode code, bool may_have_run, st
   // An env that has yet to be found may be out of a broker's sight, which looks the same as not being there.
   const bool unseen =
       letter.first_contact && !may_have_run && (code == ErrorCode::not_found || code == ErrorCode::unreachable);
-  if (letter.sheltered && !withdrawn && !stopped && !(unseen && weather_ == Weather::bounded)) {
+  const bool excused = withdrawn || stopped || (unseen && weather_ == Weather::bounded);
+  if (letter.sheltered && !excused) {
     fail(Promise::once_and_in_order, type, " was given up: ", why);
   }
 }

@@ -82,7 +82,7 @@ class Run {
     std::optional<Letter> letter = cluster_.pick_target(from, world_.one_of({quick, slow, slow}));
     if (!letter) return;
     letter->size = 100 * kib;
-    const Duration pace = world_.one_of<Duration>({5ms, 100ms});
+    const auto pace = world_.one_of<Duration>({5ms, 100ms});
     for (int count = 0; count < 60; ++count) {
       world_.at(world_.now() + count * pace / 4, [&from, letter] {
         Cluster::in_env(from, [letter](Application& application) { application.try_post(*letter); });

@@ -17,7 +17,7 @@ TimePoint Storms::plan(TimePoint start, Weather weather) {
 // before the storm, and less the time that it takes to redial and to probe.
 Storms::Rules Storms::pick_rules(Weather weather) {
   if (weather == Weather::wild) {
-    const Duration length = world_.one_of<Duration>({300ms, 3s, 12s, 18s});
+    const auto length = world_.one_of<Duration>({300ms, 3s, 12s, 18s});
     return {.length = length, .cuts = true, .unnoticed = true, .freezes_envs = true, .ends_envs = true};
   }
   const auto uses_brokers = [this](const Machine* env) { return cluster_.uses_brokers(*env); };
