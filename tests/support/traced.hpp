@@ -12,8 +12,7 @@
 #include "support/routes.hpp"
 #include "text.hpp"
 
-namespace askbus::test {
-inline namespace tracing {
+namespace askbus::test::inline tracing {
 
 using namespace std::chrono_literals;
 using testing::AllOf;
@@ -26,13 +25,13 @@ using testing::UnorderedElementsAre;
 using testkit::expect_error;
 using testkit::Probe;
 
-MATCHER_P2(IsError, code, text, "") {
+MATCHER_P2(is_error, code, text, "") {
   *result_listener << arg.code() << ": " << arg.what();
   return arg.code() == code && std::string_view(arg.what()).find(text) != std::string_view::npos;
 }
 
 inline auto throws_error(ErrorCode code, const std::string& text) {
-  return testing::Throws<Error>(IsError(code, text));
+  return testing::Throws<Error>(is_error(code, text));
 }
 
 /// What endpoints did, in order. Any thread may call it.
@@ -232,5 +231,4 @@ class TracedRoutes : public Routes {
   Journal journal;
 };
 
-}  // namespace tracing
-}  // namespace askbus::test
+}  // namespace askbus::test::inline tracing

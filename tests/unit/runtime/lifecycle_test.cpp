@@ -85,7 +85,7 @@ TEST_F(Starting, MailWaitsForACoroutineOnStartEvenIfTheEndpointIsReentrant) {
 
 TEST_F(Starting, ACoroutineOnStartThatThrowsLaterStopsTheEndpoint) {
   const auto ref = env.setup_endpoint<SlowStarter>("a", std::ref(journal), true);
-  EXPECT_THAT(expect_error(ref.ask(Count{})), IsError(ErrorCode::stopped, "failed to start: no database"));
+  EXPECT_THAT(expect_error(ref.ask(Count{})), is_error(ErrorCode::stopped, "failed to start: no database"));
 }
 
 TEST_F(Starting, AStopInterruptsACoroutineOnStartAndIsNoFailure) {
@@ -151,7 +151,7 @@ TEST_P(StartingOnRoutes, TheCauseOfAFailedStartReachesPendingAsks) {
   journal.release();
   for (const auto& ask : asks) {
     const Error error = expect_error(ask);
-    EXPECT_THAT(error, IsError(ErrorCode::stopped, "failed to start: no database"));
+    EXPECT_THAT(error, is_error(ErrorCode::stopped, "failed to start: no database"));
     EXPECT_FALSE(error.may_have_run());
   }
 }
@@ -218,7 +218,7 @@ TEST_F(ConstructorArguments, ThatCannotBeCopiedStopAChildWhereItWouldHaveRestart
   RpcEndpointRef child;
   in_turn_of(add({.name = "p"}), [&](Traced& parent) { child = parent.spawn<Keeper<Unique>>("c", Unique{}); });
   child.ask(Crash{});
-  EXPECT_THAT(expect_error(child.ask(Count{})), IsError(ErrorCode::stopped, "arguments cannot be copied"));
+  EXPECT_THAT(expect_error(child.ask(Count{})), is_error(ErrorCode::stopped, "arguments cannot be copied"));
   EXPECT_THAT(log.text(), HasSubstr("arguments cannot be copied"));
 }
 

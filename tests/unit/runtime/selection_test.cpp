@@ -203,11 +203,11 @@ TEST_P(Selecting, SendToNoMatchIsOneDeadLetter) {
 
 TEST_P(Selecting, AskNeedsExactlyOneMatch) {
   const Selection selection = select("/user/w*");
-  EXPECT_THAT(expect_error(selection.ask(Count{})), IsError(ErrorCode::not_found, "/user/w*"));
+  EXPECT_THAT(expect_error(selection.ask(Count{})), is_error(ErrorCode::not_found, "/user/w*"));
   add({.name = "w1"});
   EXPECT_EQ(selection.ask<Count>().get(), 1);
   add({.name = "w2"});
-  EXPECT_THAT(expect_error(selection.ask(Count{})), IsError(ErrorCode::invalid_argument, "2 endpoints match"));
+  EXPECT_THAT(expect_error(selection.ask(Count{})), is_error(ErrorCode::invalid_argument, "2 endpoints match"));
 }
 
 TEST_P(Selecting, IdentifyGivesWorkingRefsWhileEveryWorkerIsBlockedAndTheInboxIsFull) {

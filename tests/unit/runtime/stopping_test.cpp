@@ -4,7 +4,7 @@
 namespace askbus::test {
 namespace {
 
-MATCHER_P2(IsLetter, type, reason, "") {
+MATCHER_P2(is_letter, type, reason, "") {
   *result_listener << arg.type << ", " << arg.reason << ": " << arg.text;
   return arg.type == type && arg.reason == reason;
 }
@@ -27,10 +27,10 @@ TEST_P(Stopping, ReturnsAtOnceLetsTheCurrentMessageFinishAndBuriesTheRest) {
   journal.release();
 
   const Error error = expect_error(ask);
-  EXPECT_THAT(error, IsError(ErrorCode::stopped, "/user/a"));
+  EXPECT_THAT(error, is_error(ErrorCode::stopped, "/user/a"));
   EXPECT_FALSE(error.may_have_run());
-  EXPECT_THAT(letters.expect_dead_letter(), IsLetter("traced.Note", ErrorCode::stopped));
-  EXPECT_THAT(letters.expect_dead_letter(), IsLetter("traced.Count", ErrorCode::stopped));
+  EXPECT_THAT(letters.expect_dead_letter(), is_letter("traced.Note", ErrorCode::stopped));
+  EXPECT_THAT(letters.expect_dead_letter(), is_letter("traced.Count", ErrorCode::stopped));
   client().graceful_stop(ref, forever).get();
   EXPECT_THAT(journal.take(), ElementsAre("a released", "a on_stop", "a destructor"));
 }
@@ -105,7 +105,7 @@ TEST_P(Stopping, GracefulStopThatTimesOutForcesNothing) {
   const auto ref = add(stoppable);
   hold(ref);
   ref.send(Note{"before"});
-  EXPECT_THAT(expect_error(client().graceful_stop(ref, 20ms)), IsError(ErrorCode::timeout, "/user/a"));
+  EXPECT_THAT(expect_error(client().graceful_stop(ref, 20ms)), is_error(ErrorCode::timeout, "/user/a"));
   flush();
   journal.release();
   journal.wait_for("a destructor");
@@ -137,7 +137,7 @@ TEST_P(Stopping, TheEnvsOwnEndpointsCannotBeStopped) {
     const auto ref = client().setup_endpoint_ref(uri(path));
     client().stop(ref);
     ref.send(PoisonPill{});
-    EXPECT_THAT(expect_error(client().graceful_stop(ref, forever)), IsError(ErrorCode::denied, "only with its env"));
+    EXPECT_THAT(expect_error(client().graceful_stop(ref, forever)), is_error(ErrorCode::denied, "only with its env"));
   }
   EXPECT_EQ(add(stoppable).ask(Count{}).get(), 1);
 }
@@ -151,12 +151,12 @@ TEST_P(StoppingFromAnotherEnv, IsDeniedInEveryWayUnlessTheEndpointAllowsIt) {
   const auto ref = add({.name = "a"});
 
   ref.send(PoisonPill{});
-  EXPECT_THAT(letters.expect_dead_letter(), IsLetter("askbus.PoisonPill", ErrorCode::denied));
+  EXPECT_THAT(letters.expect_dead_letter(), is_letter("askbus.PoisonPill", ErrorCode::denied));
   client().select(uri("/user/*")).send(PoisonPill{});
-  EXPECT_THAT(letters.expect_dead_letter(), IsLetter("askbus.PoisonPill", ErrorCode::denied));
+  EXPECT_THAT(letters.expect_dead_letter(), is_letter("askbus.PoisonPill", ErrorCode::denied));
   client().stop(ref);
-  EXPECT_THAT(letters.expect_dead_letter(), IsLetter("askbus.Stop", ErrorCode::denied));
-  EXPECT_THAT(expect_error(client().graceful_stop(ref, forever)), IsError(ErrorCode::denied, "allow_remote_stop"));
+  EXPECT_THAT(letters.expect_dead_letter(), is_letter("askbus.Stop", ErrorCode::denied));
+  EXPECT_THAT(expect_error(client().graceful_stop(ref, forever)), is_error(ErrorCode::denied, "allow_remote_stop"));
 
   EXPECT_EQ(ref.ask(Count{}).get(), 1);
   server().graceful_stop(in_server(ref), forever).get();
@@ -216,7 +216,7 @@ TEST_F(StoppingStepByStep, GracefulStopFailsAtItsLimitAndIsReadyAtOnceAfterTheEn
   const auto ref = add({.name = "a"});
   const auto nap = ref.ask(Nap{5s});
   const TimePoint start = env.now();
-  EXPECT_THAT(expect_error(env.graceful_stop(ref, 2s)), IsError(ErrorCode::timeout, "2 s"));
+  EXPECT_THAT(expect_error(env.graceful_stop(ref, 2s)), is_error(ErrorCode::timeout, "2 s"));
   EXPECT_EQ(env.now() - start, 2s);
   nap.get();
   env.run();

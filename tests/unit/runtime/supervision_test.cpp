@@ -51,7 +51,7 @@ TEST_F(Supervising, TheAskFailsBeforeOnErrorRunsAndTheDirectiveComesLast) {
   const auto ref = counted({}, {.name = "a", .supervision = stops}, {.in = {{"on_error", look_at_ask}}});
   ask = ref.ask(Crash{});
   EXPECT_THAT(story(), ElementsAre("a on_error(boom)", "a ask has failed", "a on_stop", "a destructor"));
-  EXPECT_THAT(expect_error(ask), IsError(ErrorCode::handler_failed, "boom"));
+  EXPECT_THAT(expect_error(ask), is_error(ErrorCode::handler_failed, "boom"));
   EXPECT_EQ(log.text(), "/user/a: traced.Crash threw: boom; stopping\n");
 }
 
@@ -93,7 +93,7 @@ TEST_F(Supervising, TheFirstRuleThatMatchesTheExceptionsTypeOrABaseDecides) {
   throw_in(ref, std::invalid_argument("derived from the second"));
   EXPECT_EQ(fate(ref), "restarted");
   throw_in(ref, std::runtime_error("no rule matches"));
-  EXPECT_THAT(expect_error(ref.ask(Count{})), IsError(ErrorCode::stopped, "no rule matches"));
+  EXPECT_THAT(expect_error(ref.ask(Count{})), is_error(ErrorCode::stopped, "no rule matches"));
 }
 
 TEST_F(Supervising, WhatIsNoStdExceptionIsSupervisedToo) {
@@ -121,7 +121,7 @@ TEST_F(Supervising, AllForOneStopsTheSiblingsWhenTheBudgetIsSpent) {
   crash(child);
   crash(child);
   EXPECT_EQ(fate(child), "stopped");
-  EXPECT_THAT(expect_error(sibling.ask(Count{})), IsError(ErrorCode::stopped, "/user/p/c"));
+  EXPECT_THAT(expect_error(sibling.ask(Count{})), is_error(ErrorCode::stopped, "/user/p/c"));
   EXPECT_EQ(fate(parent), "kept");
 }
 
@@ -162,7 +162,7 @@ TEST_F(Supervising, AnEscalationAtTheTopLevelStopsOnlyThatTree) {
   const auto bystander = counted({}, {.name = "b"});
   const auto parent = parent_with(escalates, escalates);
   crash(counted(parent, {.name = "c"}));
-  EXPECT_THAT(expect_error(parent.ask(Count{})), IsError(ErrorCode::stopped, "boom"));
+  EXPECT_THAT(expect_error(parent.ask(Count{})), is_error(ErrorCode::stopped, "boom"));
   EXPECT_EQ(fate(bystander), "kept");
 }
 
@@ -248,7 +248,7 @@ TEST_F(Supervising, APreRestartThatThrowsStillFreesItsChildrensNames) {
 TEST_F(Supervising, ANewObjectThatFailsToStartStopsTheEndpoint) {
   const auto ref = counted({}, {.name = "a", .supervision = restarts}, throwing_in("post_restart"));
   ref.ask(Crash{});
-  EXPECT_THAT(expect_error(ref.ask(Count{})), IsError(ErrorCode::stopped, "failed to start: bad hook"));
+  EXPECT_THAT(expect_error(ref.ask(Count{})), is_error(ErrorCode::stopped, "failed to start: bad hook"));
 }
 
 TEST_F(Supervising, TheEleventhFailureInAMinuteStopsAChild) {
@@ -257,7 +257,7 @@ TEST_F(Supervising, TheEleventhFailureInAMinuteStopsAChild) {
   EXPECT_EQ(fate(child), "restarted");
   env.advance(59s);
   crash(child);
-  EXPECT_THAT(expect_error(child.ask(Count{})), IsError(ErrorCode::stopped, "10 restarts in 60 s (max_restarts)"));
+  EXPECT_THAT(expect_error(child.ask(Count{})), is_error(ErrorCode::stopped, "10 restarts in 60 s (max_restarts)"));
   EXPECT_THAT(story(), Contains("c constructor").Times(10));
 }
 
@@ -314,7 +314,7 @@ ON_EVERY_ROUTE(SupervisingOnRoutes);
 TEST_P(SupervisingOnRoutes, AResumedEndpointKeepsItsState) {
   const auto ref = add({.name = "a"});
   EXPECT_EQ(ref.ask(Count{}).get(), 1);
-  EXPECT_THAT(expect_error(ref.ask(Crash{})), IsError(ErrorCode::handler_failed, "boom"));
+  EXPECT_THAT(expect_error(ref.ask(Crash{})), is_error(ErrorCode::handler_failed, "boom"));
   EXPECT_EQ(ref.ask(Count{}).get(), 2);
 }
 
@@ -356,7 +356,7 @@ TEST_P(SupervisingOnRoutes, WatchersAndQueuedAsksLearnThatTheBudgetWasSpent) {
   const auto queued = ref.ask(Count{});
   flush();
   journal.release();
-  EXPECT_THAT(expect_error(queued), IsError(ErrorCode::stopped, "max_restarts"));
+  EXPECT_THAT(expect_error(queued), is_error(ErrorCode::stopped, "max_restarts"));
   const Terminated terminated = watcher.expect_terminated();
   EXPECT_EQ(terminated.reason, ErrorCode::stopped);
   EXPECT_THAT(terminated.text, AllOf(HasSubstr("boom"), HasSubstr("max_restarts")));
