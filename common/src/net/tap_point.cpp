@@ -14,8 +14,12 @@ class Loan {
   Loan(std::shared_ptr<const wire::Buffer> record, std::shared_ptr<std::atomic<std::size_t>> unsent)
       : record_(std::move(record)), unsent_(std::move(unsent)) {
     *unsent_ += record_->size();
+    size_ = record_->size();
   }
-  ~Loan() { *unsent_ -= record_->size(); }
+  ~Loan() {
+    const std::size_t size = size_;
+    *unsent_ -= size;
+  }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
 
@@ -29,6 +33,9 @@ class Loan {
  private:
   std::shared_ptr<const wire::Buffer> record_;
   std::shared_ptr<std::atomic<std::size_t>> unsent_;
+
+  // Written last and read first, which orders the hand-over to libzmq's I/O thread where ThreadSanitizer can see it.
+  std::atomic<std::size_t> size_;
 };
 
 }  // namespace
