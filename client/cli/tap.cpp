@@ -25,7 +25,6 @@ class Attachment final : remote::Dialer::Handler {
       : address_(address),
         connect_timeout_(options.connect_timeout),
         traffic_(traffic),
-        failure_(ErrorCode::unreachable, concat("cannot connect to ", address, ": it has not answered")),
         dialer_(loop,
                 {.address = HostPort::parse(address),
                  .self = {.role = wire::Role::tap,
@@ -41,11 +40,12 @@ class Attachment final : remote::Dialer::Handler {
   TimePoint tick(TimePoint now) {
     const TimePoint next = dialer_.tick(now);
     if (has_attached()) return next;
-    if (failure_.code() != ErrorCode::unreachable) throw Error(failure_);
+    if (failure_ && failure_->code() != ErrorCode::unreachable) throw Error(*failure_);
     const TimePoint deadline = after(began_, connect_timeout_);
     if (now < deadline) return std::min(next, deadline);
-    throw Error(failure_.code(),
-                concat(failure_.what(), " (tried for ", format_duration(connect_timeout_), ", connect_timeout)"));
+    const std::string cause = failure_ ? failure_->what() : concat(address_, " has not answered");
+    throw Error(ErrorCode::unreachable,
+                concat(cause, " (tried for ", format_duration(connect_timeout_), ", connect_timeout)"));
   }
 
  private:
@@ -82,7 +82,7 @@ class Attachment final : remote::Dialer::Handler {
   Duration connect_timeout_;
   Traffic& traffic_;
   TimePoint began_ = clock_now();
-  Error failure_;
+  std::optional<Error> failure_;
   bool up_ = false;
   std::optional<std::uint64_t> far_incarnation_;
   std::optional<std::uint64_t> last_number_;

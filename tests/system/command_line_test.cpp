@@ -291,16 +291,18 @@ TEST_F(Usage, EchoAndTapSayWhenTheyAreReadyAndExitCleanlyOnASignal) {
 using Tap = CommandLine;
 
 TEST_F(Tap, ShowsAnAskAndItsReplyAsJsonAtABrokerAndAtAnEnv) {
+  const std::string time = R"(\{"time":"[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z",)";
+  const std::string message = R"("type":"demo.Hi","id":[0-9]+,"bytes":1,)";
+  const std::string ask =
+      time + R"("kind":"ask","from":"askbus://env-[^/]+","to":")" + uri + R"(",)" + message + R"("body":true\})";
+  const std::string reply = time + R"("kind":"reply","from":")" + uri + R"(","to":"[^"]+",)" + message +
+                            R"("latency_us":[0-9]+,"body":true\})";
   for (const auto& [place, target] : {std::pair(address, uri), {echo_address, direct_uri}}) {
     Process tap({program("askbus"), "tap", "--json", "--count", "2", place});
     tap.ready();
     EXPECT_EQ(run(askbus({"ask", target, "demo.Hi", "true"})), printed("true\n"));
-    const std::string time = R"(\{"time":"[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z",)";
-    const std::string message = R"("type":"demo.Hi","id":[0-9]+,"bytes":1,)";
-    EXPECT_THAT(tap.next_line(), MatchesRegex(time + R"("kind":"ask","from":"askbus://env-[^/]+","to":")" + uri +
-                                              R"(",)" + message + R"("body":true\})"));
-    EXPECT_THAT(tap.next_line(), MatchesRegex(time + R"("kind":"reply","from":")" + uri + R"(","to":"[^"]+",)" +
-                                              message + R"("latency_us":[0-9]+,"body":true\})"));
+    EXPECT_THAT(tap.next_line(), MatchesRegex(ask));
+    EXPECT_THAT(tap.next_line(), MatchesRegex(reply));
     EXPECT_EQ(tap.wait(), 0);
   }
 }

@@ -108,7 +108,7 @@ TEST_F(WordCount, CountsAsCoreutilsDoesWhateverTheFilesHold) {
                     texts.file("newline"),
                     texts.file("\xef\xbb\xbf"),
                     texts.file("long " + std::string(600'000, 'x') + " word"),
-                    texts.file(std::string(256 * 1024, 'y')),
+                    texts.file(std::string(262'144, 'y')),
                     texts.file(std::string(600'000, ' '))};
   const std::string expected = coreutils_counts(files);
   EXPECT_THAT(expected, testing::AllOf(HasSubstr("      1 one\n"), HasSubstr("      2 newline\n")));
@@ -124,7 +124,8 @@ TEST_F(WordCount, AFileThatCannotBeCountedIsNamedWithTheCause) {
   EXPECT_THAT(run(master({texts.file("fine"), missing})), fails(1, missing + ": No such file or directory"));
   EXPECT_THAT(run(master({"."})), fails(1, ".: Is a directory"));
   EXPECT_THAT(run(master({texts.file({"\xff\xfeh\0i\0", 6})})), fails(1, "UTF-16"));
-  EXPECT_THAT(run(master({texts.file(std::string(9'000'000, 'x'))})), fails(1, "a word of over 8 MiB"));
+  EXPECT_THAT(run(master({texts.file(std::string(8'388'608, 'x') + std::string(600'000, 'x'))})),
+              fails(1, "a word of over 8 MiB"));
 }
 
 TEST_F(WordCount, WorkersRegisterAgainWhenTheMasterIsKilledAndRestarted) {

@@ -53,12 +53,16 @@ inline Finished run(const Words& command) {
 inline Finished printed(const std::string& out) { return {0, out, ""}; }
 
 inline testing::Matcher<Finished> fails(int status, const std::string& cause) {
-  return testing::FieldsAre(status, "", testing::HasSubstr(cause));
+  using testing::HasSubstr;
+  // A sanitizer's report also gives status 1.
+  return testing::FieldsAre(status, "", testing::AllOf(HasSubstr(cause), testing::Not(HasSubstr("Sanitizer"))));
 }
 
 /// A test with a broker process of its own.
 class WithBroker : public testing::Test {
  protected:
+  void TearDown() override { EXPECT_THAT(broker.err(), testing::Not(testing::HasSubstr("Sanitizer"))); }
+
   /// The askbus program, with this broker in ASKBUS_BROKER.
   [[nodiscard]] Words askbus(const Words& arguments) const {
     return Words{"env", "ASKBUS_BROKER=" + address, program("askbus")} + arguments;
