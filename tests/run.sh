@@ -20,6 +20,7 @@ deploy/install-deps.sh build test
 cmake --preset "$preset" --log-level=WARNING -DASKBUS_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR="${CI:-OFF}" >/dev/null
 cmake --build --preset "$preset" --parallel "$(nproc)"
 
+export TSAN_OPTIONS="suppressions='$PWD/tests/support/tsan.supp' ${TSAN_OPTIONS:-}"
 jobs=$(nproc)
 if [[ -v ASKBUS_FULL ]]; then
   # Long forms measure, so they run one at a time, and what they found is shown whether or not they pass.
