@@ -19,6 +19,7 @@ class Selection {
       std::exception_ptr first_refusal;
       for (const RpcEndpointRef& match : matches) {
         try {
+          // NOLINTNEXTLINE(bugprone-use-after-move): only the last match takes it
           &match == &matches.back() ? match.send(std::forward<M>(message)) : match.send(message);
         } catch (const Error&) {
           if (!first_refusal) first_refusal = std::current_exception();
