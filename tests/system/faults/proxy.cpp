@@ -10,6 +10,7 @@
 #include <array>
 #include <bit>
 #include <system_error>
+#include <utility>
 
 namespace askbus::test::faults {
 namespace {

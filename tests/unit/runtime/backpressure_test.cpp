@@ -258,7 +258,7 @@ TEST_P(Backpressure, AHandlerThatSendsPastTheHardLimitGetsOverloaded) {
 }
 
 TEST_P(Backpressure, UnansweredAsksCountTowardsTheHardLimit) {
-  set([](EnvOptions& options) { options.hard_limit.messages = 2 * limit; });
+  set([](EnvOptions& options) { options.hard_limit.messages = std::size_t{2} * limit; });
   testkit::Probe<Echo> probe(server(), "probe");
   const RpcEndpointRef ref = client().setup_endpoint_ref(uri("/user/probe"));
   std::vector<std::pair<Future<std::string>, Responder<std::string>>> asks;
