@@ -11,6 +11,16 @@ askbus_library(runtime
   src/runtime/failure.cpp
   src/runtime/family.cpp
   src/runtime/flushes.cpp
+  src/runtime/groups/groups.cpp
+  src/runtime/groups/memberships.cpp
+  src/runtime/groups/roster.cpp
+  src/runtime/groups/service.cpp
+  src/runtime/groups/service_recipient.cpp
+  src/runtime/groups/subscriber.cpp
+  src/runtime/groups/subscriptions.cpp
+  src/runtime/groups/survey.cpp
+  src/runtime/groups/topic.cpp
+  src/runtime/groups/waiting_room.cpp
   src/runtime/hold.cpp
   src/runtime/inbox.cpp
   src/runtime/lifecycle.cpp
@@ -37,6 +47,7 @@ target_link_libraries(askbus_runtime PUBLIC askbus::common)
 
 # Outboxes, sessions and the poll loop.
 askbus_library(remote
+  src/remote/announcer.cpp
   src/remote/conversation.cpp
   src/remote/dialer.cpp
   src/remote/exchange.cpp

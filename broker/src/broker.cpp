@@ -1,5 +1,7 @@
 #include <askbus/broker.hpp>
 
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "directory.hpp"
@@ -13,26 +15,50 @@ namespace askbus {
 class Broker::Server final : net::Listener::Handler {
  public:
   explicit Server(const BrokerOptions& options)
-      : loop_(Log(options.log ? options.log : log_to_stderr("askbus-broker", LogLevel::warning))),
+      : loop_(Log(options.log ? options.log : log_to_stderr("askbus-broker", LogLevel::warning)),
+              {.secret = options.key, .permits = options.permits}),
         listener_(loop_, options.listen, options.insecure,
                   {.role = wire::Role::broker,
                    .name = options.cluster,
                    .incarnation = new_incarnation(),
                    .max_message_size = options.max_message_size},
                   *this),
-        directory_(listener_, options.reconnect_grace, now_),
+        directory_(listener_, options.reconnect_grace, now_, options.cluster),
         thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
   [[nodiscard]] std::string address() const { return listener_.address().numeric.to_string(); }
 
+  void set_rules(Rules rules) {
+    if (!loop_.keyring)
+      throw Error(ErrorCode::invalid_argument, "a broker that was started without a key has no permits");
+    std::unique_lock lock(mutex_);
+    rules_taken_.wait(lock, [this] { return !has_new_rules_; });
+    new_rules_ = std::move(rules);
+    has_new_rules_ = true;
+    loop_.poller.wake();
+    rules_taken_.wait(lock, [this] { return !has_new_rules_; });
+  }
+
  private:
+  void take_rules() {
+    const std::scoped_lock lock(mutex_);
+    loop_.keyring->rules.replace_with(std::move(new_rules_));
+    directory_.review_rights();  // First, while it still has the members that must be expelled.
+    listener_.review_rights();
+    has_new_rules_ = false;
+    rules_taken_.notify_all();
+  }
+
   void run(const std::stop_token& stop) {
     const std::stop_callback wake(stop, [this] { loop_.poller.wake(); });
     while (!stop.stop_requested()) {
       now_ = std::chrono::steady_clock::now();
+      directory_.tick(now_);
+      if (has_new_rules_) take_rules();
       listener_.tick(now_);
       loop_.poller.read();
-      loop_.poller.wait(listener_.tick(now_));
+      const TimePoint next = listener_.tick(now_);
+      loop_.poller.wait(std::min(next, directory_.tick(now_)));
     }
     listener_.say_bye();
   }
@@ -53,11 +79,16 @@ class Broker::Server final : net::Listener::Handler {
   net::Loop loop_;
   net::Listener listener_;
   broker::Directory directory_;
+  std::mutex mutex_;  // For handing rules to the thread.
+  std::condition_variable rules_taken_;
+  Rules new_rules_;
+  std::atomic<bool> has_new_rules_ = false;
+
   std::jthread thread_;
 };
 
 Broker::Broker(const BrokerOptions& options) {
-  check_env_name(options.cluster);
+  check_cluster_name(options.cluster);
   check_max_message_size(options.max_message_size);
   check_not_negative("reconnect_grace", options.reconnect_grace);
   server_ = std::make_unique<Server>(options);
@@ -65,5 +96,7 @@ Broker::Broker(const BrokerOptions& options) {
 }
 
 Broker::~Broker() = default;
+
+void Broker::set_permits(const std::vector<Permit>& permits) { server_->set_rules(Rules(permits)); }
 
 }  // namespace askbus

@@ -6,8 +6,11 @@ namespace askbus::broker {
 
 using Status = wire::Presence::Status;
 
-Directory::Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now)
-    : links_(links), reconnect_grace_(reconnect_grace), settled_(after(now, reconnect_grace)) {}
+Directory::Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now, std::string_view cluster)
+    : links_(links),
+      reconnect_grace_(reconnect_grace),
+      settled_(after(now, reconnect_grace)),
+      groups_(links, std::string(cluster), reconnect_grace, now) {}
 
 void Directory::on_hello(LinkId link, const LinkInfo& env) {
   envs_[link].info = env;
@@ -24,6 +27,7 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now) {
     return;
   }
   holders_.erase(holder);
+  groups_.on_closed(link, on_purpose);
 
   const wire::Buffer notice = wire::encode_frame(
       wire::Presence{.name = env.info.name, .incarnation = env.info.incarnation, .status = Status::closed});
@@ -43,9 +47,27 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now) {
 
 std::optional<LinkId> Directory::on_frame(LinkId link, const wire::Frame& frame, TimePoint now) {
   if (const auto* header = frame.as<wire::SessionHeader>()) return route(link, *header, now);
-  if (const auto* locate = frame.as<wire::Locate>()) tell_presence(link, locate->name, now);
+  if (const auto* locate = frame.as<wire::Locate>()) {
+    const bool allowed = envs_.at(link).info.rights.may_talk_to(locate->name);
+    allowed ? tell_presence(link, locate->name, now) : forbid(link, {locate->name, 0, Status::denied});
+  }
+  if (const auto* follow = frame.as<wire::Follow>(); follow != nullptr && follow->kind == wire::GroupKind::envs) {
+    return list(link, follow->id), std::nullopt;
+  }
   if (frame.as<wire::Pong>() != nullptr) refuse_claimants(envs_.at(link));
+  groups_.on_frame(link, envs_.at(link).info, frame);
   return std::nullopt;
+}
+
+void Directory::review_rights() {
+  for (auto& [link, env] : envs_) {
+    if (env.info.rights.removed()) continue;  // Its link is about to end, and its contacts are to hear so.
+    std::erase_if(env.contacts, [this, &env = env](LinkId contact) {
+      const Env& other = envs_.at(contact);
+      return !other.info.rights.removed() && !may_converse(env, other);
+    });
+  }
+  groups_.review_rights();
 }
 
 void Directory::claim_name(LinkId link) {
@@ -53,7 +75,7 @@ void Directory::claim_name(LinkId link) {
   const auto [entry, free] = holders_.try_emplace(env.name, link);
   if (!free) {
     Env& holder = envs_.at(entry->second);
-    if (holder.info.incarnation != env.incarnation) {
+    if (holder.info.incarnation != env.incarnation || holder.info.rights != env.rights) {
       // The holder may have crashed unnoticed. It keeps the name by answering, and loses it by closing.
       holder.claimants.push_back(link);
       return links_.send(entry->second, wire::encode_frame(wire::Ping{}).view());
@@ -70,6 +92,7 @@ void Directory::replace(LinkId old_link, LinkId link) {
     envs_.at(contact).contacts.erase(old_link);
     envs_.at(contact).contacts.insert(link);
   }
+  groups_.on_closed(old_link, false);
   links_.reject(old_link, {ErrorCode::unreachable, "a newer link from the same env has replaced this one"});
   refuse_claimants(env);
 }
@@ -82,16 +105,43 @@ void Directory::refuse_claimants(Env& holder) {
 }
 
 std::optional<LinkId> Directory::route(LinkId from, const wire::SessionHeader& header, TimePoint now) {
+  if (header.peer_token == 0 && !envs_.at(from).info.rights.may_talk_to(header.to)) {
+    return forbid(from, {header.to, header.to_incarnation, Status::denied}), std::nullopt;
+  }
   if (const auto holder = holders_.find(header.to); holder != holders_.end()) {
     const LinkId to = holder->second;
     Env& target = envs_.at(to);
     if (target.info.incarnation == header.to_incarnation) {
-      if (to != from && target.contacts.insert(from).second) envs_.at(from).contacts.insert(to);
+      if (to == from || target.contacts.contains(from)) return to;
+      if (!may_converse(envs_.at(from), target))
+        return forbid(from, {header.to, header.to_incarnation, Status::cut_off}), std::nullopt;
+      target.contacts.insert(from);
+      envs_.at(from).contacts.insert(to);
       return to;
     }
   }
   tell_presence(from, header.to, now);
   return std::nullopt;
+}
+
+// Either may have opened the session. A frame that only pretends to be in one is reset by the env that gets it.
+bool Directory::may_converse(const Env& a, const Env& b) {
+  return a.info.rights.may_talk_to(b.info.name) || b.info.rights.may_talk_to(a.info.name);
+}
+
+void Directory::forbid(LinkId link, const wire::Presence& presence) {
+  if (presence.name.size() <= max_name_length) links_.send(link, wire::encode_frame(presence).view());
+}
+
+void Directory::list(LinkId link, std::uint64_t id) {
+  const Rights& rights = envs_.at(link).info.rights;
+  if (!rights.may_list()) return groups_.refuse(link, id, rights.denial("list", "list"));
+  std::vector<wire::Member> envs;
+  for (const auto& [name, holder] : holders_) {
+    envs.push_back(
+        {.env = name, .incarnation = envs_.at(holder).info.incarnation, .join = {.kind = wire::GroupKind::envs}});
+  }
+  groups_.list(link, id, envs);
 }
 
 void Directory::tell_presence(LinkId link, std::string_view name, TimePoint now) {

@@ -7,15 +7,17 @@
 #include <unordered_set>
 #include <vector>
 
+#include "groups.hpp"
 #include "link.hpp"
 #include "string_map.hpp"
 
 namespace askbus::broker {
 
-/// All that a broker knows: which link has which env name, and who has talked to whom. It has no socket and no clock.
+/// All that a broker knows: which link has which env name, who has talked to whom, and the groups. It has no socket
+/// and no clock.
 class Directory {
  public:
-  Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now);
+  Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now, std::string_view cluster = default_cluster);
 
   void on_hello(LinkId link, const LinkInfo& env);
   void on_closed(LinkId link, bool on_purpose, TimePoint now);
@@ -23,10 +25,16 @@ class Directory {
   /// Returns the link to forward the frame to, if there is one.
   std::optional<LinkId> on_frame(LinkId link, const wire::Frame& frame, TimePoint now);
 
+  /// The rules have changed.
+  void review_rights();
+
+  /// Returns when to call it next.
+  TimePoint tick(TimePoint now) { return groups_.tick(now); }
+
  private:
   struct Env {
     LinkInfo info;
-    std::unordered_set<LinkId> contacts;  ///< Told when this link closes.
+    std::unordered_set<LinkId> contacts;  ///< May talk with it, and are told when this link closes.
     std::vector<LinkId> claimants;        ///< Want this env's name, and wait to hear if it is alive.
   };
 
@@ -34,12 +42,16 @@ class Directory {
   void replace(LinkId old_link, LinkId link);
   void refuse_claimants(Env& holder);
   std::optional<LinkId> route(LinkId from, const wire::SessionHeader& header, TimePoint now);
+  static bool may_converse(const Env& a, const Env& b);
+  void forbid(LinkId link, const wire::Presence& presence);
+  void list(LinkId link, std::uint64_t id);
   void tell_presence(LinkId link, std::string_view name, TimePoint now);
   void forget_expected(TimePoint now);
 
   InboundLinks& links_;
   Duration reconnect_grace_;
   TimePoint settled_;
+  Groups groups_;
   std::unordered_map<LinkId, Env> envs_;
   StringMap<LinkId> holders_;
   StringMap<TimePoint> expected_;  // Names whose link broke, and until when they may come back.

@@ -76,6 +76,10 @@ class Parser {
     add_serve();
     add_fetch();
     add_upload();
+    add_publish();
+    add_subscribe();
+    add_ls();
+    add_keygen();
   }
 
   std::optional<Command> parse(int argc, char** argv) {
@@ -89,7 +93,7 @@ class Parser {
     } catch (const Error& error) {
       throw UsageError(error.what());
     }
-    if (!command_) throw UsageError("name a command: tap, echo, ask, send, serve, fetch or upload; see --help");
+    if (!command_) throw UsageError("name a command; see --help");
     return std::move(command_);
   }
 
@@ -111,7 +115,24 @@ class Parser {
               [this](const auto& text) { env_.connect_timeout = parse_time(text); });
     command.add_flag("--insecure", env_.insecure,
                      "Allow addresses beyond loopback, with no encryption or authentication");
+    command.add_option("--key", env_.keys.secret, "This side's secret key, from `askbus keygen`")
+        ->type_name("FILE")
+        ->envname("ASKBUS_KEY");
+    add_files(command, "--server-key", "The public key of the broker or env that is dialled",
+              [this](const std::string& file) {
+                env_.keys.brokers.push_back(file);
+                permit_for(file).envs = {"*"};
+              })
+        ->envname("ASKBUS_SERVER_KEY");
     return command;
+  }
+
+  static CLI::Option* add_files(CLI::App& command, const char* name, const std::string& help, const Take& take) {
+    return command.add_option_function<std::string>(
+                      name, [](const auto&) {}, help + ". Repeat it for several")
+        ->type_name("FILE")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->each(take);
   }
 
   void add_name_and_listen(CLI::App& command) {
@@ -121,18 +142,36 @@ class Parser {
     })->required();
     add_value(command, "--listen", "HOST:PORT", "Serve direct connections, and use only the brokers that are named",
               [this](const auto& text) { env_.listen = checked_address(text); });
+    add_files(command, "--allow", "A public key that may connect directly",
+              [this](const std::string& file) { permit_for(file).all = true; });
+    add_files(command, "--allow-tap", "A public key that may tap",
+              [this](const std::string& file) { permit_for(file).tap = true; });
+  }
+
+  Permit& permit_for(const std::string& file) {
+    std::vector<Permit>& permits = env_.keys.permits;
+    const auto found = std::ranges::find(permits, file, &Permit::key);
+    return found != permits.end() ? *found : permits.emplace_back(Permit{.key = file});
   }
 
   void add_message(CLI::App& command, const char* json_help) {
-    command.add_option("URI", uri_, "askbus://ENV/user/NAME, or askbus.tcp://ENV@HOST:PORT/user/NAME")->required();
+    command
+        .add_option("URI", uri_,
+                    "askbus://ENV/user/NAME, askbus.tcp://ENV@HOST:PORT/user/NAME, or cluster://CLUSTER/SERVICE")
+        ->required();
+    add_body(command, json_help);
+  }
+
+  void add_body(CLI::App& command, const char* json_help) {
     command.add_option("TYPE", type_, "The message's type name")->required();
     command.add_option("JSON", json_, json_help);
   }
 
   void settle_message() {
     const Uri uri = Uri::parse(uri_);
-    if (uri.env.empty()) throw UsageError("malformed URI \"" + uri_ + "\": it needs an env, as in askbus://ENV/user/a");
-    if (type_.empty() || type_.size() > max_name_length) throw UsageError("TYPE must be from 1 to 255 bytes long");
+    if (uri.env.empty() && uri.cluster.empty())
+      throw UsageError("malformed URI \"" + uri_ + "\": it needs an env, as in askbus://ENV/user/a");
+    check_type();
     uri.address.empty() ? settle_brokers(env_) : env_.brokers.clear();
   }
 
@@ -149,6 +188,14 @@ class Parser {
     if (root == std::string::npos || !std::string_view(uri_).substr(root).starts_with("/files/"))
       throw UsageError("malformed URI \"" + uri_ + "\": write askbus://ENV/files/NAME");
     Uri::parse(uri_.substr(0, root) + "/files").address.empty() ? settle_brokers(env_) : env_.brokers.clear();
+  }
+
+  void check_type() const {
+    if (type_.empty() || type_.size() > max_name_length) throw UsageError("TYPE must be from 1 to 255 bytes long");
+  }
+
+  [[nodiscard]] std::optional<std::string> body_or_lines() const {
+    return json_ == "-" ? std::nullopt : std::optional(from_json(json_));
   }
 
   void add_tap() {
@@ -170,9 +217,14 @@ class Parser {
     CLI::App& command = add_command("echo", "Serve /user/echo: answer asks with their body, and print what is sent",
                                     "askbus echo --name demo");
     add_name_and_listen(command);
+    command.add_option("--join", groups_, "Be a member of this service. Repeat it for several")
+        ->type_name("SERVICE")
+        ->allow_extra_args(false);
     command.callback([this] {
       settle_brokers(env_);
-      command_ = Echo{.env = env_};
+      if (!groups_.empty() && env_.brokers.empty()) env_.brokers = {std::string(default_broker_address)};
+      for (const std::string& service : groups_) check_service_name(service);
+      command_ = Echo{.env = env_, .services = groups_};
     });
   }
 
@@ -196,8 +248,7 @@ class Parser {
     add_message(command, "The body, or - for one on each line of standard input. Default: {}");
     command.callback([this] {
       settle_message();
-      const auto body = json_ == "-" ? std::nullopt : std::optional(from_json(json_));
-      command_ = Send{.env = env_, .uri = uri_, .type = type_, .body = body};
+      command_ = Send{.env = env_, .target = uri_, .type = type_, .body = body_or_lines()};
     });
   }
 
@@ -243,9 +294,56 @@ class Parser {
     });
   }
 
+  void add_publish() {
+    CLI::App& command = add_command("publish", "Publish to a topic, and fail if a subscriber misses any",
+                                    R"(askbus publish price.gold demo.Price '{"cents":1200}')");
+    command.add_option("TOPIC", uri_, "The topic's name")->required();
+    add_body(command, "The body, or - for one on each line of standard input. Default: {}");
+    command.callback([this] {
+      check_topic_name(uri_);
+      check_type();
+      settle_brokers(env_);
+      command_ = Send{.env = env_, .publishes = true, .target = uri_, .type = type_, .body = body_or_lines()};
+    });
+  }
+
+  void add_subscribe() {
+    CLI::App& command =
+        add_command("subscribe", "Print each publication as a line of JSON", "askbus subscribe 'price.*'");
+    add_value(command, "--count", "N", "Exit after N publications",
+              [this](const auto& text) { count_ = parse_count(text); });
+    command.add_option("PATTERN", groups_, "Topics, in which * is any run of characters and ? is any one")->required();
+    command.callback([this] {
+      for (const std::string& pattern : groups_) check_topic_pattern(pattern);
+      settle_brokers(env_);
+      command_ = Subscribe{.env = env_, .patterns = groups_, .count = count_};
+    });
+  }
+
+  void add_ls() {
+    CLI::App& command =
+        add_command("ls", "List the envs, services and topics that the brokers know", "askbus ls --json");
+    command.add_flag("--json", as_json_, "Print one JSON object");
+    command.callback([this] {
+      settle_brokers(env_);
+      command_ = Ls{.env = env_, .json = as_json_};
+    });
+  }
+
+  void add_keygen() {
+    CLI::App& command = *app_.add_subcommand("keygen", "Write a key pair: NAME.key, to keep secret, and NAME.pub")
+                             ->footer("Example: askbus keygen broker");
+    add_value(command, "NAME", "", "The files' name, which may have a directory", [this](const auto& name) {
+      command_ = Keygen{name};
+    })->required();
+  }
+
   CLI::App app_{"Watches and talks to askbus endpoints.", "askbus"};
   EnvOptions env_;
   Tap tap_;
+  std::vector<std::string> groups_;
+  std::uint64_t count_ = 0;
+  bool as_json_ = false;
   UploadPolicy uploads_;
   bool overwrite_ = false;
   std::string path_;

@@ -21,6 +21,7 @@ struct Tap {
 
 struct Echo {
   EnvOptions env;
+  std::vector<std::string> services;
 };
 
 struct Ask {
@@ -32,7 +33,8 @@ struct Ask {
 
 struct Send {
   EnvOptions env;
-  std::string uri;
+  bool publishes = false;
+  std::string target;  ///< A URI, or a topic.
   std::string type;
   std::optional<std::string> body;  ///< Encoded. Without it, each line of standard input is one.
 };
@@ -56,6 +58,21 @@ struct Upload {
   bool overwrite = false;
 };
 
+struct Subscribe {
+  EnvOptions env;
+  std::vector<std::string> patterns;
+  std::uint64_t count = 0;  ///< 0 for no end.
+};
+
+struct Ls {
+  EnvOptions env;
+  bool json = false;
+};
+
+struct Keygen {
+  std::string name;
+};
+
 void run(const Tap& command);
 void run(const Echo& command);
 void run(const Ask& command);
@@ -63,8 +80,11 @@ void run(const Send& command);
 void run(const Serve& command);
 void run(const Fetch& command);
 void run(const Upload& command);
+void run(const Subscribe& command);
+void run(const Ls& command);
+void run(const Keygen& command);
 
-using Command = std::variant<Tap, Echo, Ask, Send, Serve, Fetch, Upload>;
+using Command = std::variant<Tap, Echo, Ask, Send, Serve, Fetch, Upload, Subscribe, Ls, Keygen>;
 
 /// The arguments are wrong.
 struct UsageError : std::runtime_error {

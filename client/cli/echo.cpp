@@ -8,12 +8,18 @@
 namespace askbus::cli {
 namespace {
 
+struct Join {
+  std::string service;
+  using Reply = void;
+};
+
 class Echoer : public RpcEndpoint {
  public:
-  using Handles = Messages<RawMessage>;
+  using Handles = Messages<Join, RawMessage>;
 
   explicit Echoer(std::exception_ptr* output_failure) : output_failure_(output_failure) {}
 
+  void receive_and_reply(const Join& request) { join(request.service).get(); }
   static RawMessage receive_and_reply(RawMessage message) { return message; }
 
   void receive(const RawMessage& message) {
@@ -39,7 +45,8 @@ void run(const Echo& command) {
   {
     RpcEnv env(command.env);
     env.on_dead_letter([](const DeadLetter&) {});  // Their senders are told.
-    env.setup_endpoint<Echoer>({.name = "echo", .own_thread = true}, &output_failure);
+    const auto echo = env.setup_endpoint<Echoer>({.name = "echo", .own_thread = true}, &output_failure);
+    for (const std::string& service : command.services) echo.with_timeout(forever).ask<Join>(service).get();
     const std::stop_callback on_interrupt(interrupts.token(), [&env] { env.shutdown(); });
     interrupts.ready(env.address().empty() ? env.name() : env.address());
     env.await_termination();

@@ -7,6 +7,7 @@ namespace cli = askbus::cli;
 
 int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);  // A closed pipe ends a command in good order, as OutputClosed.
+  askbus::raise_descriptor_limit();
   if (const auto command = cli::parse_arguments(argc, argv))
     std::visit([](const auto& chosen) { cli::run(chosen); }, *command);
   cli::flush_output();

@@ -46,15 +46,16 @@ void run(const Send& command) {
   RpcEnv env(command.env);
   env.on_dead_letter([&](const DeadLetter& letter) {
     if (!reasons.insert(letter.reason).second) return;
-    note("dead letter to " + command.uri + (letter.may_have_run ? ", which may have run: " : ": ") +
-         describe(Error(letter.reason, letter.text)));
+    note("dead letter to " + (command.publishes ? letter.target : command.target) +
+         (letter.may_have_run ? ", which may have run: " : ": ") + describe(Error(letter.reason, letter.text)));
   });
 
-  const Selection target = env.select(command.uri);
+  const auto selection = command.publishes ? std::nullopt : std::optional(env.select(command.target));
   std::size_t sent = 0;
   const auto send = [&](std::string body) {
     ++sent;
-    target.send(RawMessage{command.type, std::move(body)});
+    RawMessage message{command.type, std::move(body)};
+    selection ? selection->send(std::move(message)) : env.publish(command.target, std::move(message));
   };
   std::optional<std::string> problem;
   if (command.body) {

@@ -101,7 +101,7 @@ void run(const Tap& command) {
     ++shown;
   });
 
-  net::Loop loop{Log(command.env.log)};
+  net::Loop loop(Log(command.env.log), command.env.keys);
   std::list<Attachment> attachments;
   std::string addresses;
   for (const std::string& address : command.env.brokers) {

@@ -6,6 +6,9 @@
 #include "remote/poll_loop.hpp"
 #include "runtime/cell.hpp"
 #include "runtime/flushes.hpp"
+#include "runtime/groups/groups.hpp"
+#include "runtime/groups/survey.hpp"
+#include "runtime/groups/topic.hpp"
 #include "runtime/lookup.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/shutdown.hpp"
@@ -129,6 +132,12 @@ Future<RpcEndpointRef> RpcEnv::async_wait_for_endpoint(std::string_view uri, Dur
 
 Selection RpcEnv::select(std::string_view uri_or_path) const {
   return {wiring_->runtime, Uri::parse(uri_or_path, "/user")};
+}
+
+Future<Census> RpcEnv::list() const { return survey(*wiring_->runtime); }
+
+Target RpcEnv::publication_to(std::string_view topic) const {
+  return {.recipient = wiring_->runtime->groups().topic(topic)};
 }
 
 void RpcEnv::stop(const RpcEndpointRef& ref) const {

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view by_name = "askbus://";
 constexpr std::string_view by_address = "askbus.tcp://";
+constexpr std::string_view by_service = "cluster://";
 
 [[noreturn]] void refuse(const auto&... why) { throw Error(ErrorCode::invalid_argument, concat(why...)); }
 
@@ -64,11 +65,21 @@ std::string resolve_path(std::string_view path, std::string_view base) {
   return resolved;
 }
 
+Uri parse_service(std::string_view text) {
+  const auto slash = text.find('/');
+  if (slash == std::string_view::npos) refuse("write ", by_service, "CLUSTER/SERVICE");
+  check_cluster_name(text.substr(0, slash));
+  check_service_name(text.substr(slash + 1));
+  return {.path = std::string(text.substr(slash)), .cluster = std::string(text.substr(0, slash))};
+}
+
 Uri parse_uri(std::string_view text, std::string_view base) {
+  if (text.starts_with(by_service)) return parse_service(text.substr(by_service.size()));
   Uri uri;
   if (text.find("://") != std::string_view::npos) {
     const bool direct = text.starts_with(by_address);
-    if (!direct && !text.starts_with(by_name)) refuse("it must start with ", by_name, " or ", by_address);
+    if (!direct && !text.starts_with(by_name))
+      refuse("it must start with ", by_name, ", ", by_address, " or ", by_service);
     text.remove_prefix(direct ? by_address.size() : by_name.size());
     std::string_view env = text.substr(0, text.find('/'));
     text.remove_prefix(env.size());
@@ -86,6 +97,10 @@ Uri parse_uri(std::string_view text, std::string_view base) {
 }
 
 }  // namespace
+
+void check_service_name(std::string_view name) { check_name("service", name, "/*?#"); }
+void check_topic_name(std::string_view name) { check_name("topic", name, "/*?#"); }
+void check_topic_pattern(std::string_view pattern) { check_name("topic", pattern, "/#"); }
 
 HostPort HostPort::parse(std::string_view text) {
   try {
@@ -108,6 +123,7 @@ Uri Uri::parse(std::string_view text, std::string_view base) {
 }
 
 std::string Uri::to_string() const {
+  if (!cluster.empty()) return concat(by_service, cluster, path);
   if (!address.empty()) return concat(by_address, env, env.empty() ? "" : "@", address, path);
   return env.empty() ? path : concat(by_name, env, path);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "keys/rules.hpp"
 #include "wire/frame.hpp"
 
 namespace askbus {
@@ -27,17 +28,23 @@ struct LinkInfo {
   std::uint64_t incarnation = 0;
   std::size_t max_message_size = default_max_message_size;
 
+  Rights rights = {};            ///< Those of its key.
+  std::string principal = {};    ///< That key's name when the link came up.
+  std::string knows_us_as = {};  ///< On a link that was dialled: its name for this side's key.
+
   template <class Greeting>
-  static LinkInfo from(const Greeting& greeting) {
+  static LinkInfo from(const Greeting& greeting, const Rights& rights = {}) {
     return {.role = greeting.role,
             .name = std::string(greeting.name),
             .incarnation = greeting.incarnation,
-            .max_message_size = std::min<std::size_t>(greeting.max_message_size, largest_max_message_size)};
+            .max_message_size = std::min<std::size_t>(greeting.max_message_size, largest_max_message_size),
+            .rights = rights,
+            .principal = std::string(rights.name())};
   }
 
   /// Whether this is the env that `header` claims to come from.
   [[nodiscard]] bool wrote(const wire::SessionHeader& header) const {
-    return header.from == name && header.from_incarnation == incarnation && header.principal.empty();
+    return header.from == name && header.from_incarnation == incarnation;
   }
 };
 

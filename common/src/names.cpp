@@ -14,6 +14,10 @@
 namespace askbus {
 namespace {
 
+bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
+
+}  // namespace
+
 void check_name(std::string_view what, std::string_view name, std::string_view reserved) {
   const auto refuse = [&](const auto&... why) {
     throw Error(ErrorCode::invalid_argument, concat(quote(name), " is not a valid ", what, " name: ", why...));
@@ -27,12 +31,11 @@ void check_name(std::string_view what, std::string_view name, std::string_view r
   if (printable(name) != name) refuse("it contains a control character or invalid UTF-8");
 }
 
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
-
-}  // namespace
-
 void check_endpoint_name(std::string_view name) { check_name("endpoint", name, "/*?#"); }
 void check_env_name(std::string_view name) { check_name("env", name, "/*?#@"); }
+
+void check_cluster_name(std::string_view name) { check_name("cluster", name, "/*?#@"); }
+void check_name_pattern(std::string_view pattern) { check_name("env, service or topic", pattern, "/#"); }
 
 std::uint64_t new_incarnation() {
   std::random_device source;

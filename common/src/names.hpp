@@ -7,8 +7,11 @@
 namespace askbus {
 
 /// Each throws invalid_argument unless `name` may be used.
+void check_name(std::string_view what, std::string_view name, std::string_view reserved);
 void check_endpoint_name(std::string_view name);
 void check_env_name(std::string_view name);
+void check_cluster_name(std::string_view name);
+void check_name_pattern(std::string_view pattern);
 
 /// A random number, never 0, that tells one run of an env or broker from every other.
 std::uint64_t new_incarnation();

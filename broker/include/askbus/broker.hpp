@@ -1,5 +1,6 @@
 #pragma once
 
+#include <askbus/keys.hpp>
 #include <askbus/limits.hpp>
 #include <askbus/logging.hpp>
 #include <askbus/time.hpp>
@@ -13,10 +14,14 @@ struct BrokerOptions {
   /// `host:port`. Port 0 picks a free one.
   std::string listen{default_broker_address};
 
-  /// The name that this broker gives in its welcome.
-  std::string cluster = "default";
+  /// The CLUSTER in `cluster://CLUSTER/SERVICE`.
+  std::string cluster{default_cluster};
 
-  /// Allows an address beyond loopback, where anyone who can connect can read and send anything.
+  /// The file of the broker's secret key. With it, links are encrypted, and only the keys in `permits` may connect.
+  std::string key = {};
+  std::vector<Permit> permits = {};
+
+  /// Allows an address beyond loopback without a key, where anyone who can connect can read and send anything.
   bool insecure = false;
 
   std::size_t max_message_size = default_max_message_size;
@@ -40,6 +45,9 @@ class Broker {
 
   /// The bound `host:port`.
   [[nodiscard]] const std::string& address() const { return address_; }
+
+  /// Returns once they are in force, for the links that are open too. If it throws, the old ones stay.
+  void set_permits(const std::vector<Permit>& permits);
 
  private:
   class Server;

@@ -12,7 +12,7 @@ namespace word_count {
 class Chunks {
  public:
   static constexpr std::size_t size = 256 * askbus::kib;
-  static constexpr std::size_t longest_word = 8 * askbus::mib;  ///< A chunk must fit in a message.
+  static constexpr std::size_t longest_word = 8 * askbus::mib;  ///< A chunk's counts must fit in a message.
 
   explicit Chunks(const std::string& path) : path_(path), file_(path, std::ios::binary) {
     if (!file_) refuse(std::strerror(errno));

@@ -12,15 +12,17 @@ inline constexpr std::string_view spaces = " \t\n\v\f\r";
 
 using Counts = std::unordered_map<std::string, std::uint64_t>;
 
-struct RegisterWorker {
-  askbus::RpcEndpointRef worker;
-  ASKBUS_MESSAGE("wordcount.RegisterWorker", worker);
+/// Asked of the service "wordcount".
+struct CountWords {
+  std::string uri;  ///< Of a chunk of text, on the master's file server.
+  using Reply = Counts;
+  ASKBUS_MESSAGE("wordcount.CountWords", uri);
 };
 
-struct CountWords {
-  std::string text;
-  using Reply = Counts;
-  ASKBUS_MESSAGE("wordcount.CountWords", text);
+/// Published to the topic "wordcount.progress".
+struct Progress {
+  std::size_t chunks_counted = 0;
+  ASKBUS_MESSAGE("wordcount.Progress", chunks_counted);
 };
 
 }  // namespace word_count

@@ -40,6 +40,14 @@ struct DeadLetter {
   std::shared_ptr<detail::Mail> mail;  ///< For the library.
 };
 
+/// Tells a subscriber, in their place, of publications that it did not get: because it had stalled, or because the
+/// publisher had lost contact with its env. To hear of them, list it in `Handles`.
+struct Missed {
+  std::string topic;
+  std::uint64_t count = 0;
+  ASKBUS_MESSAGE("askbus.Missed", topic, count);
+};
+
 /// An env's counters.
 struct Stats {
   std::uint64_t dead_letters = 0;

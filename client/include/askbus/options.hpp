@@ -1,5 +1,6 @@
 #pragma once
 
+#include <askbus/keys.hpp>
 #include <askbus/limits.hpp>
 #include <askbus/logging.hpp>
 #include <askbus/supervision.hpp>
@@ -32,7 +33,10 @@ struct EnvOptions {
   /// `host:port` that refs to this env carry, if others cannot dial `listen`. Port 0 means the bound port.
   std::string advertise = {};
 
-  /// Allows listening on and dialling addresses beyond loopback, where traffic can be read and forged.
+  /// With these, every link is encrypted and authenticated, and may go beyond loopback.
+  Keys keys = {};
+
+  /// Allows listening on and dialling addresses beyond loopback without keys, where traffic can be read and forged.
   bool insecure = false;
 
   /// The constructor returns without waiting for a broker.
@@ -56,6 +60,9 @@ struct EnvOptions {
   /// How long a peer may be silent.
   Duration peer_timeout = std::chrono::seconds(10);
 
+  /// How long a subscriber that is full and does not move may hold up a topic. After that it misses publications.
+  Duration stall_timeout = std::chrono::seconds(2);
+
   /// Of an encoded body, in either direction.
   std::size_t max_message_size = default_max_message_size;
 
@@ -64,6 +71,9 @@ struct EnvOptions {
 
   /// Past this, an inbox or outbox refuses with `overloaded`. Unanswered asks count.
   QueueLimit hard_limit = {.messages = 1'000'000, .bytes = 128 * mib};
+
+  /// Of those that other envs open under one key, or without keys of all that they open.
+  std::size_t max_sessions = 20'000;
 
   /// By default, warnings and errors go to standard error.
   LogSink log = {};

@@ -74,6 +74,13 @@ class RpcEndpoint {
   /// The current message's trace header, or nothing.
   [[nodiscard]] std::string_view traceparent() const;
 
+  /// The name of the key that the current message came under, which cannot be forged. Nothing for a message from
+  /// this env, or without keys.
+  [[nodiscard]] std::string_view principal() const;
+
+  /// The topic that the current message was published to, or nothing.
+  [[nodiscard]] std::string_view topic() const;
+
   /// The env's clock, which a test kit can step.
   [[nodiscard]] TimePoint now() const;
 
@@ -101,6 +108,22 @@ class RpcEndpoint {
 
   /// A relative path starts from this endpoint.
   [[nodiscard]] Selection select(std::string_view uri_or_path) const;
+
+  /// Makes this endpoint a member of `cluster://CLUSTER/service`, until it leaves or stops. A restart changes nothing.
+  /// The future completes when the callers that the brokers know of have heard.
+  Future<void> join(std::string_view service);
+  void leave(std::string_view service);
+
+  /// The same for a topic, or for all that fit a pattern with `*` and `?`. What is published after the future has
+  /// completed arrives, once, however many of this endpoint's patterns fit.
+  Future<void> subscribe(std::string_view pattern);
+  void unsubscribe(std::string_view pattern);
+
+  /// As RpcEnv::publish.
+  template <class M>
+  void publish(std::string_view topic, M&& message) const {
+    publication_to(topic).post(std::forward<M>(message), nullptr, detail::Target::IfFull::wait);
+  }
 
   /// `co_await delay(1s)`.
   [[nodiscard]] Future<void> delay(Duration time) const;
@@ -142,6 +165,7 @@ class RpcEndpoint {
     }
   }
 
+  [[nodiscard]] detail::Target publication_to(std::string_view topic) const;
   RpcEndpointRef add_child(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
   Timer add_timer(Duration first, std::optional<Duration> interval, std::unique_ptr<detail::Job> job);
   void handle_now(const detail::Payload& message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <askbus/census.hpp>
 #include <askbus/files.hpp>
 #include <askbus/rpc_endpoint.hpp>
 
@@ -58,6 +59,15 @@ class RpcEnv {
   /// A relative path starts from `/user`. Throws invalid_argument for a malformed one.
   [[nodiscard]] Selection select(std::string_view uri_or_path) const;
 
+  /// The envs, services and topics that the brokers know.
+  [[nodiscard]] Future<Census> list() const;
+
+  /// Sends to every subscriber of `topic`, here and in the brokers' other envs, and waits or holds as send() does.
+  template <class M>
+  void publish(std::string_view topic, M&& message) const {
+    publication_to(topic).post(std::forward<M>(message), nullptr, detail::Target::IfFull::wait);
+  }
+
   /// Returns at once. The endpoint finishes its current message, and the rest become dead letters.
   void stop(const RpcEndpointRef& ref) const;
 
@@ -96,6 +106,7 @@ class RpcEnv {
  private:
   class Wiring;
 
+  [[nodiscard]] detail::Target publication_to(std::string_view topic) const;
   RpcEndpointRef add_endpoint(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
 
   std::unique_ptr<Wiring> wiring_;

@@ -5,7 +5,8 @@
 namespace askbus {
 
 /// Whatever is at a path, in any env, at the time that each message gets there. The path may hold `*` and `?`.
-/// Any thread may use it.
+/// Or a service, `cluster://CLUSTER/SERVICE`: each message goes to the member with the fewest of this env's asks in
+/// flight, and an ask that certainly did not run there moves to another. Any thread may use it.
 class Selection {
  public:
   Selection(std::shared_ptr<detail::Runtime> runtime, Uri uri);
@@ -55,6 +56,12 @@ class Selection {
 
   [[nodiscard]] Selection with_traceparent(std::string_view traceparent) const;
 
+  /// Of a service: the same, but its messages go to the member that has this key. Every caller picks the same one.
+  [[nodiscard]] Selection with_key(std::string_view key) const;
+
+  /// Of a service: its members, as soon as they are other than `known`. Only with_timeout() sets a limit.
+  [[nodiscard]] Future<std::vector<RpcEndpointRef>> next_change(std::vector<RpcEndpointRef> known) const;
+
   [[nodiscard]] std::string uri() const { return uri_.to_string(); }
 
  private:
@@ -63,9 +70,11 @@ class Selection {
   [[nodiscard]] RpcEndpointRef only() const;
   [[nodiscard]] RpcEndpointRef ref_to(std::shared_ptr<detail::Recipient> recipient) const;
 
+  void check_is_service(std::string_view method) const;
+
   std::shared_ptr<detail::Runtime> runtime_;
   Uri uri_;
-  RpcEndpointRef remote_;  // Holds the settings, and has a recipient only if the path is in another env.
+  RpcEndpointRef remote_;  // Holds the settings, and has a recipient only for another env or a service.
 };
 
 }  // namespace askbus

@@ -21,9 +21,11 @@ std::string checked_address(std::string_view address) {
 
 }  // namespace
 
-void sign(wire::SessionHeader& header, const EnvId& self, std::string_view to, std::uint64_t to_incarnation) {
+void sign(wire::SessionHeader& header, const EnvId& self, const Links::Link& link, std::string_view to,
+          std::uint64_t to_incarnation) {
   header.from = self.name;
   header.from_incarnation = self.incarnation;
+  header.principal = link.far_end.knows_us_as;
   header.address = self.address;
   header.to = to;
   header.to_incarnation = to_incarnation;
@@ -38,6 +40,7 @@ Conversation::Conversation(std::shared_ptr<Peer> peer, Links& links, std::uint64
 
 bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std::string_view envelopes, TimePoint now) {
   now_ = now;
+  if (intake_ && header.principal != intake_->principal()) return true;  // Another key that may take the same name.
   const Session::Heard heard = session_.receive(route, header, envelopes.size(), now);
   ever_heard_ = true;
   if (std::ranges::find(heard_on_, route) == heard_on_.end()) heard_on_.push_back(route);
@@ -125,9 +128,12 @@ void Conversation::take_presence(LinkId broker, const wire::Presence& presence, 
   now_ = now;
   const bool about_peer = presence.incarnation == peer_->incarnation();
   if (presence.status == Status::here && about_peer) return void(denied_by_.erase(broker));
-  if (presence.status == Status::closed && !about_peer) return;
+  const bool forbids = presence.status == Status::denied || presence.status == Status::cut_off;
+  if ((forbids || presence.status == Status::closed) && !about_peer) return;
+  if (presence.status == Status::denied && session_.has_opened()) return;  // The peer has opened it.
+  forbidden_ = forbidden_ || forbids;
   bounced_ = true;
-  if (presence.status == Status::absent || presence.status == Status::here) denied_by_.insert(broker);
+  if (forbids || presence.status == Status::absent || presence.status == Status::here) denied_by_.insert(broker);
   // Another incarnation in its place shows as well as a notice does that its link has closed.
   if (presence.status == Status::closed || (presence.status == Status::here && !session_.route())) {
     session_.peer_closed(broker, now);
@@ -182,7 +188,7 @@ void Conversation::transmit(LinkId route, wire::SessionHeader header, std::strin
         Error(ErrorCode::too_large, "a message is over the limit of the only route left (max_message_size)", true);
     return;
   }
-  sign(header, runtime_.id(), peer_->name(), peer_->incarnation());
+  sign(header, runtime_.id(), *link, peer_->name(), peer_->incarnation());
   links_.network().send(route, header, envelopes);
 }
 
@@ -190,7 +196,7 @@ void Conversation::opened(const wire::SessionHeader& header) {
   const EnvId env{
       .name = peer_->name(), .incarnation = peer_->incarnation(), .address = checked_address(header.address)};
   peer_->learn_address(env.address);
-  intake_.emplace(peer_, env, [this](const wire::Envelope& envelope) { say(envelope); });
+  intake_.emplace(peer_, env, header.principal, [this](const wire::Envelope& envelope) { say(envelope); });
   runtime_.log().info("a session with env ", quote(env.name), " has opened");
   runtime_.network_events().connected(env);
 }
@@ -250,10 +256,12 @@ void Conversation::review_flushes() {
 void Conversation::look_for_peer() {
   if (has_ended() || !session_.searching()) {
     if (std::exchange(troubled_, false) && !has_ended()) peer_->set_trouble({});
-    bounced_ = false;
+    bounced_ = forbidden_ = false;
     return;
   }
   const std::vector<LinkId> known = routes();
+  const bool brokers_deny = std::ranges::all_of(known, [this](LinkId link) { return denied_by_.contains(link); });
+  if (forbidden_ && brokers_deny) return session_.abort(may_not_talk_to(peer_->name(), session_.has_opened()));
   const std::string address = peer_->id().address;
   const bool worth_dialling =
       known.empty() || bounced_ || now_ - session_.searching_since() >= runtime_.options().heartbeat;
@@ -264,7 +272,6 @@ void Conversation::look_for_peer() {
   peer_->set_trouble(dial_failed ? dialled->failure->what() : links_.broker_trouble());
   troubled_ = true;
 
-  const bool brokers_deny = std::ranges::all_of(known, [this](LinkId link) { return denied_by_.contains(link); });
   // A peer that has been heard may have opened its side, and be sending.
   if (ever_heard_ || !brokers_deny || !links_.broker_trouble().empty()) return;
   if (address.empty()) {

@@ -44,6 +44,8 @@ class Conversation final : Session::Wire {
   /// Keeps `token` until all that has been posted so far is in inboxes, or the session ends.
   void keep_until_delivered(std::shared_ptr<void> token);
 
+  void count_against(std::shared_ptr<void> quota) { quota_ = std::move(quota); }
+
   /// Says goodbye once all is delivered.
   void leave() { leaving_ = true; }
   void abort(const Error& why) { session_.abort(why); }
@@ -77,6 +79,7 @@ class Conversation final : Session::Wire {
   Session session_;
   TimePoint now_;
   std::optional<Intake> intake_;  // Once the session has opened.
+  std::shared_ptr<void> quota_;
   Batch said_;
   std::vector<std::shared_ptr<Alias>> aliases_;
   std::set<std::string> found_at_;  // The addresses of the aliases that have meant the peer.
@@ -91,11 +94,13 @@ class Conversation final : Session::Wire {
   bool ever_heard_ = false;
   bool filling_ = false;
   bool bounced_ = false;
+  bool forbidden_ = false;  // By the rules of one of those brokers.
   bool troubled_ = false;
   bool leaving_ = false;
 };
 
-/// Fills in the names of the two envs.
-void sign(wire::SessionHeader& header, const EnvId& self, std::string_view to, std::uint64_t to_incarnation);
+/// Fills in the names of the two envs, and of this one's key as `link` knows it.
+void sign(wire::SessionHeader& header, const EnvId& self, const Links::Link& link, std::string_view to,
+          std::uint64_t to_incarnation);
 
 }  // namespace askbus::remote

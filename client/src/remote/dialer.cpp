@@ -7,11 +7,21 @@ using namespace std::chrono_literals;
 
 constexpr Duration shortest_pause = 5ms;
 constexpr Duration pause_after_refusal = 1s;
+constexpr int failed_handshakes =
+    ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
 
 }  // namespace
 
 Dialer::Dialer(net::Loop& loop, Setup setup, Handler& handler)
-    : loop_(loop), setup_(std::move(setup)), handler_(handler), id_(loop.link_ids.next()) {}
+    : loop_(loop), setup_(std::move(setup)), handler_(handler), id_(loop.link_ids.next()) {
+  if (!loop.keyring) return;
+  if (setup_.far_role != wire::Role::env) {
+    for (const std::string& key : loop.keyring->broker_keys) candidates_.push_back({key, {}});
+  }
+  if (setup_.far_role != wire::Role::broker) {
+    for (const auto& [key, permit] : loop.keyring->rules.by_key()) candidates_.push_back({key, Rights(permit)});
+  }
+}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
 Dialer::~Dialer() {
@@ -45,13 +55,19 @@ bool Dialer::resolving() const { return addresses_.valid() && addresses_.wait_fo
 
 void Dialer::attempt(TimePoint now) {
   try {
+    if (loop_.keyring && candidates_.empty()) {
+      throw Error(ErrorCode::denied,
+                  concat("will not dial ", setup_.address.to_string(),
+                         " without its public key. Pass --server-key (in code, set `",
+                         setup_.far_role == wire::Role::broker ? "keys.brokers" : "keys.permits", "`)"));
+    }
     if (!addresses_.valid()) {
       const auto policy = net::is_literal(setup_.address) ? std::launch::deferred : std::launch::async;
-      addresses_ = std::async(policy, net::resolve, setup_.address, setup_.insecure, "dial");
+      addresses_ = std::async(policy, net::resolve, setup_.address, setup_.insecure || loop_.keyring, "dial");
     }
     if (resolving()) return void(next_attempt_ = now + 1ms);
     const std::vector<net::IpAddress> addresses = addresses_.get();
-    connect(addresses[attempts_++ % addresses.size()], now);
+    connect(addresses[attempts_ % addresses.size()], now);
   } catch (const Error& why) {
     start_over({.why = why}, now);
   } catch (const std::exception& why) {
@@ -66,8 +82,9 @@ void Dialer::connect(const net::IpAddress& address, TimePoint now) {
                                 .max_message_size = setup_.self.max_message_size,
                                 .ipv6 = address.ipv6,
                                 .read = [this] { return read(); },
-                                .events = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED,
-                                .on_event = [this](int event, int) { on_event(event); }});
+                                .events = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED | failed_handshakes,
+                                .on_event = [this](int event, int value) { on_event(event, value); }});
+  if (loop_.keyring) offer_key();
   // Turning redialling off outright would destroy frames that have arrived and are not yet read.
   (*socket_)->set(zmq::sockopt::reconnect_ivl, static_cast<int>(std::chrono::milliseconds(1h).count()));
   (*socket_)->set(zmq::sockopt::sndhwm, 100'000);  // The sessions' windows bound the bytes.
@@ -80,6 +97,12 @@ void Dialer::connect(const net::IpAddress& address, TimePoint now) {
                   .incarnation = self.incarnation,
                   .max_message_size = self.max_message_size,
                   .timeout_ms = wire::to_milliseconds(setup_.timeout)});
+}
+
+void Dialer::offer_key() {
+  (*socket_)->set(zmq::sockopt::curve_serverkey, candidates_[candidate_].key);
+  (*socket_)->set(zmq::sockopt::curve_publickey, loop_.keyring->public_key);
+  (*socket_)->set(zmq::sockopt::curve_secretkey, loop_.keyring->secret_key);
 }
 
 bool Dialer::read() {
@@ -129,19 +152,47 @@ void Dialer::take_welcome(const wire::Welcome& welcome) {
                          ? "it is a broker. List it in `brokers`, and write askbus://ENV/..."
                          : "it is an env. Write askbus.tcp://ENV@HOST:PORT/...");
   }
+  LinkInfo far_end = LinkInfo::from(welcome, loop_.keyring ? candidates_[candidate_].rights : Rights());
+  far_end.knows_us_as = welcome.principal.substr(0, max_name_length);
+  if (welcome.role == wire::Role::env && !far_end.rights.may_be(welcome.name)) {
+    return break_off(ErrorCode::denied,
+                     far_end.rights.denial(concat("take the env name ", quote(welcome.name)), "envs").what());
+  }
   up_ = true;
-  attempts_ = 0;
   pause_ = {};
-  handler_.on_up(id_, LinkInfo::from(welcome));
+  candidates_tried_ = 0;
+  handler_.on_up(id_, far_end);
 }
 
-void Dialer::on_event(int event) {
+void Dialer::on_event(int event, int value) {
   while (read()) {  // What came before the break comes first, and may be the reason.
   }
+  if ((event & failed_handshakes) != 0) return on_failed_handshake(event, value);
   if (event == ZMQ_EVENT_CONNECT_RETRIED)
     return break_off(ErrorCode::unreachable, "the connection was refused, or there is no way there");
   break_off(ErrorCode::unreachable,
             up_ ? "the connection closed" : "it closed the connection without a welcome; is it askbus?");
+}
+
+// A listener that cannot decrypt the first command only closes the connection, as one that is dying does. So a wrong
+// public key cannot be told for certain, and is tried again like any outage.
+void Dialer::on_failed_handshake(int event, int value) {
+  if (broken_) return;
+  if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
+    return break_off(ErrorCode::denied, "it has no permit for this side's key");
+  if (event == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL && value == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) {
+    return break_off(ErrorCode::denied,
+                     loop_.keyring
+                         ? "this side uses keys, and it does not"
+                         : "it uses keys, and this side does not. Pass --key and --server-key (in code, set `keys`)");
+  }
+  break_off(ErrorCode::unreachable, loop_.keyring ? "it closed the connection in the handshake. Most likely its public "
+                                                    "key is not the one given here, or it uses no keys"
+                                                  : "it closed the connection without a welcome; is it askbus? If so, "
+                                                    "it most likely uses keys, and this side does not");
+  if (candidates_.empty()) return;
+  candidate_ = (candidate_ + 1) % candidates_.size();
+  broken_->try_next_key = ++candidates_tried_ < candidates_.size();
 }
 
 void Dialer::say(const wire::Header& header) {
@@ -160,6 +211,9 @@ void Dialer::break_off(ErrorCode code, std::string_view why, bool on_purpose) {
 
 void Dialer::start_over(const Break& cause, TimePoint now) {
   socket_ = nullptr;
+  if (cause.try_next_key) return;
+  candidates_tried_ = 0;
+  attempts_ = up_ ? 0 : attempts_ + 1;
   up_ = heard_since_tick_ = false;
   pause_ = std::clamp(2 * pause_, shortest_pause, std::max(shortest_pause, setup_.longest_pause));
   next_attempt_ =

@@ -57,14 +57,23 @@ class Dialer {
   struct Break {
     Error why;
     bool on_purpose = false;
+    bool try_next_key = false;
+  };
+
+  /// A public key that the far end may have.
+  struct Candidate {
+    std::string key;
+    Rights rights;
   };
 
   void attempt(TimePoint now);
+  void offer_key();
+  void on_failed_handshake(int event, int value);
   void connect(const net::IpAddress& address, TimePoint now);
   bool read();
   void take(const wire::Frame& frame);
   void take_welcome(const wire::Welcome& welcome);
-  void on_event(int event);
+  void on_event(int event, int value);
   void say(const wire::Header& header);
   void break_off(ErrorCode code, std::string_view why, bool on_purpose = false);
   void start_over(const Break& cause, TimePoint now);
@@ -76,6 +85,9 @@ class Dialer {
 
   std::future<std::vector<net::IpAddress>> addresses_;
   std::size_t attempts_ = 0;
+  std::vector<Candidate> candidates_;  // Tried in turn, since an address does not say whose it is.
+  std::size_t candidate_ = 0;
+  std::size_t candidates_tried_ = 0;
   Duration pause_{};
   TimePoint next_attempt_;
 

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/listing.hpp"
+
 namespace askbus::remote {
 
 class Peer;
@@ -19,11 +21,17 @@ class Doorbell {
     std::shared_ptr<detail::Pending> done;
   };
 
+  struct Announcement {
+    std::uint64_t id;
+    std::weak_ptr<detail::Listing> listing;  ///< Empty to withdraw it.
+  };
+
   struct Requests {
     std::vector<std::shared_ptr<Peer>> peers;     ///< Have something to send.
     std::vector<std::shared_ptr<Alias>> aliases;  ///< Must be looked up.
     std::vector<std::shared_ptr<detail::Pending>> flushes;
     std::vector<Close> closes;
+    std::vector<Announcement> announcements;
   };
 
   explicit Doorbell(std::function<void()> wake) : wake_(std::move(wake)) {}

@@ -41,7 +41,10 @@ void Exchange::on_up(LinkId link, const LinkInfo& far_end, TimePoint now) {
   now_ = now;
   links_.came_up(link, far_end);
   const Links::Link& up = *links_.find(link);
-  if (up.to_broker) runtime_->log().info("connected to the broker at ", up.address);
+  if (up.to_broker) {
+    runtime_->log().info("connected to the broker at ", up.address);
+    announcer_.broker_came_up(link);
+  }
   for_each_reached_by(up, [&](Conversation& each) { each.link_came_up(link, !up.to_broker, now); });
 }
 
@@ -62,7 +65,10 @@ void Exchange::on_frame(LinkId link, const wire::Frame& frame, TimePoint now) {
   const Links::Link* const from = links_.find(link);
   if (closed_ || from == nullptr || !from->up) return;
   if (const auto* header = frame.as<wire::SessionHeader>()) {
-    if (from->to_broker || from->far_end.wrote(*header)) take_session_frame(link, *header, frame.payload);
+    if (from->to_broker) return take_session_frame(link, *header, frame.payload);
+    wire::SessionHeader vouched = *header;
+    vouched.principal = from->far_end.principal;
+    if (from->far_end.wrote(vouched)) take_session_frame(link, vouched, frame.payload);
   } else if (const auto* presence = frame.as<wire::Presence>(); presence != nullptr && from->to_broker) {
     auto each = conversations_.lower_bound({presence->name, 0});
     for (; each != conversations_.end() && each->first.first == presence->name; ++each) {
@@ -70,6 +76,8 @@ void Exchange::on_frame(LinkId link, const wire::Frame& frame, TimePoint now) {
       touch(each->second);
     }
     finder_.take_presence(link, *presence, now);
+  } else if (from->to_broker) {
+    take_news_of_groups(link, frame);
   }
 }
 
@@ -111,12 +119,31 @@ void Exchange::take_session_frame(LinkId link, const wire::SessionHeader& header
     conversations_.erase(found);
   }
   if (header.has(wire::SessionHeader::reset)) return;
+  wire::SessionHeader reset = Session::reset_for(header);
   if (header.peer_token == 0) {
-    conversation_with(peers_->peer(header.from, header.from_incarnation)).receive(link, header, {}, now_);
-  } else {
-    wire::SessionHeader reset = Session::reset_for(header);
-    sign(reset, self, header.from, header.from_incarnation);
-    links_.network().send(link, reset, {});
+    if (Quota quota = quota_for(header.principal)) {
+      Conversation& conversation = conversation_with(peers_->peer(header.from, header.from_incarnation));
+      conversation.count_against(std::move(quota));
+      return void(conversation.receive(link, header, {}, now_));
+    }
+    reset.token = ++last_token_;
+    reset.flags |= wire::SessionHeader::full;
+  }
+  sign(reset, self, *links_.find(link), header.from, header.from_incarnation);
+  links_.network().send(link, reset, {});
+}
+
+Exchange::Quota Exchange::quota_for(std::string_view principal) {
+  Quota& quota = quotas_[std::string(principal.substr(0, max_name_length))];
+  if (!quota) quota = std::make_shared<int>();
+  return std::cmp_greater(quota.use_count(), runtime_->options().max_sessions) ? nullptr : quota;
+}
+
+void Exchange::take_news_of_groups(LinkId broker, const wire::Frame& frame) {
+  try {
+    announcer_.take(broker, frame, now_);
+  } catch (const Error& why) {
+    runtime_->log().warning("a broker sent a malformed list of members: ", why.what());
   }
 }
 
@@ -127,6 +154,7 @@ void Exchange::take_requests() {
     if (conversations_.contains({peer->name(), peer->incarnation()}) || peer->has_frames()) conversation_with(peer);
   }
   for (auto& alias : requests_.aliases) finder_.seek(std::move(alias), now_);
+  for (auto& announcement : requests_.announcements) announcer_.take(std::move(announcement), now_);
   for (auto& done : requests_.flushes) start_flush(std::move(done));
   if (!requests_.aliases.empty()) next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
   if (!requests_.closes.empty()) closing_ = std::move(requests_.closes.front());
@@ -134,6 +162,7 @@ void Exchange::take_requests() {
   requests_.aliases.clear();
   requests_.flushes.clear();
   requests_.closes.clear();
+  requests_.announcements.clear();
 }
 
 void Exchange::start_flush(std::shared_ptr<Pending> done) {
@@ -175,7 +204,7 @@ void Exchange::pump_touched() {
 }
 
 void Exchange::tick() {
-  TimePoint next = std::min(now_ + runtime_->options().heartbeat, finder_.review(now_));
+  TimePoint next = std::min({now_ + runtime_->options().heartbeat, finder_.review(now_), announcer_.review(now_)});
   for (auto& [key, conversation] : conversations_) {
     next = std::min(next, conversation.tick(now_));
     if (conversation.has_ended() || conversation.filling()) touch(conversation);

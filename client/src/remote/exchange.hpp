@@ -2,9 +2,11 @@
 
 #include <map>
 
+#include "remote/announcer.hpp"
 #include "remote/conversation.hpp"
 #include "remote/finder.hpp"
 #include "remote/peers.hpp"
+#include "runtime/runtime.hpp"
 
 namespace askbus::remote {
 
@@ -45,6 +47,11 @@ class Exchange {
   void for_each_reached_by(const Links::Link& link, const Function& function);
   [[nodiscard]] std::optional<Finder::Acquaintance> recall(const EnvId& wanted) const;
   void take_session_frame(LinkId link, const wire::SessionHeader& header, std::string_view envelopes);
+  /// Each session that a key has opened holds a copy. Null at the limit.
+  using Quota = std::shared_ptr<void>;
+  Quota quota_for(std::string_view principal);
+
+  void take_news_of_groups(LinkId broker, const wire::Frame& frame);
   void take_requests();
   void start_flush(std::shared_ptr<Pending> done);
   void advance_flushes();
@@ -60,7 +67,9 @@ class Exchange {
   std::shared_ptr<Peers> peers_;
   Links links_;
   Finder finder_;
+  Announcer announcer_{links_, runtime_->options()};
   std::map<Key, Conversation> conversations_;
+  StringMap<Quota> quotas_;
   std::uint64_t last_token_ = 0;
 
   TimePoint now_;

@@ -44,6 +44,7 @@ class Finder {
     TimePoint began;
     std::set<LinkId> answered = {};
     std::set<LinkId> denied = {};
+    bool forbidden = false;  ///< One of those did so by its rules.
     std::vector<std::shared_ptr<void>> tokens = {};
   };
 

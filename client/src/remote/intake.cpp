@@ -2,6 +2,7 @@
 
 #include "remote/remote_recipient.hpp"
 #include "runtime/cell.hpp"
+#include "runtime/groups/groups.hpp"
 #include "runtime/runtime.hpp"
 
 namespace askbus::remote {
@@ -12,12 +13,20 @@ using wire::Kind;
 /// No frame that keeps to the protocol holds more, so no notice can stand for more.
 constexpr std::uint64_t longest_run = wire::full_frame;
 
+bool is_publication(const wire::Envelope& envelope) {
+  const wire::Route& route = envelope.route;
+  return route.target_uid == 0 && envelope.kind == Kind::send && route.target.starts_with(detail::topics_path) &&
+         route.target.size() <= detail::topics_path.size() + max_name_length;
+}
+
 }  // namespace
 
-Intake::Intake(const std::shared_ptr<Peer>& peer, EnvId env, const Throttle::Say& say)
+Intake::Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Throttle::Say& say)
     : peer_(peer),
       runtime_(peer->runtime()),
       env_(std::move(env)),
+      origin_(principal.empty() ? nullptr
+                                : std::make_shared<const detail::Origin>(detail::Origin{std::string(principal)})),
       say_(say),
       return_path_(std::make_shared<ReturnPath>(peer)),
       throttle_(peer, say) {}
@@ -62,6 +71,7 @@ void Intake::deliver(const Run& run, TimePoint now) {
   const SharedBytes bytes(run.bytes);
   if (const std::optional<Error> why = refusal_of(run))
     return refuse(run, *make_mail(run, bytes, std::move(asker)), *why);
+  if (is_publication(run.first)) return fan_out(run, bytes);
   for (const auto& target : targets_) {
     std::unique_ptr<detail::Mail> mail = make_mail(run, bytes, asker);
     const detail::Inbox::Posted posted = target->post(mail, !target->inbox().overflows());
@@ -70,10 +80,27 @@ void Intake::deliver(const Run& run, TimePoint now) {
   }
 }
 
+void Intake::fan_out(const Run& run, const SharedBytes& bytes) {
+  const std::string_view path = run.first.route.target;
+  const auto audience = runtime_.groups().subscriptions().audience(path.substr(detail::topics_path.size()));
+  const auto origin =
+      origin_ ? std::make_shared<const detail::Origin>(detail::Origin{origin_->principal, audience->origin->topic})
+              : audience->origin;
+  bool crowded = false;
+  for (const auto& subscriber : audience->subscribers) {
+    std::unique_ptr<detail::Mail> mail = make_mail(run, bytes, nullptr);
+    mail->context.origin = origin;
+    crowded = subscriber->post(std::move(mail), true) || crowded;
+  }
+  if (const auto fullest = crowded ? audience->fullest() : nullptr) throttle_.crowded(path, fullest);
+}
+
 std::optional<Error> Intake::refusal_of(const Run& run) {
   const wire::Route& route = run.first.route;
   if (runtime_.shutting_down()) return runtime_.shutdown_error();
   if (auto why = too_large(run.first)) return why;
+  if (auto why = run.first.kind == Kind::ask ? return_path_->overload() : std::nullopt) return why;
+  if (is_publication(run.first)) return std::nullopt;
   const std::size_t matches = targets_of(route).size();
   if (matches == 0) return route.target_uid == 0 ? detail::no_match() : detail::has_stopped();
   if (matches > 1 && run.first.kind == Kind::ask) return detail::several_matches(matches);
@@ -96,6 +123,7 @@ std::unique_ptr<detail::Mail> Intake::make_mail(const Run& run, const SharedByte
   const wire::Route& route = run.first.route;
   std::unique_ptr<detail::Mail> mail = return_path_->make_mail(bytes, run.count);
   mail->context.asker = std::move(asker);
+  mail->context.origin = origin_;
   if (!run.first.traceparent.empty())
     mail->context.traceparent = std::make_shared<const std::string>(run.first.traceparent);
   if (route.sender_uid == 0) return mail;
@@ -136,6 +164,7 @@ void Intake::take_answer(const wire::Envelope& envelope) {
   const std::shared_ptr<Pending> ask = peer_->take_ask(envelope.id);
   if (!ask) return envelope.kind == Kind::reply ? runtime_.count_late_reply() : void();
   if (!failure) return ask->reply({.name = envelope.type, .body = envelope.body});
+  if (envelope.kind == Kind::error && ask->hand_back(*failure)) return;
   if (envelope.kind == Kind::reply)
     failure = failure->reworded(concat("its reply was refused: ", failure->what()), true);
   if (!failure->may_have_run() && !ask->type().empty()) {
@@ -161,6 +190,7 @@ void Intake::take_signal(const wire::Envelope& envelope, TimePoint now) {
   if (watches && envelope.type == detail::poison_pill_type) signal = Signal::graceful_stop;
   const std::shared_ptr<detail::Asker> watcher = watches ? return_path_->open_ask(envelope, now) : nullptr;
 
+  if (const auto why = watches ? return_path_->overload() : std::nullopt) return watcher->fail(*why);
   const Cells& targets = targets_of(envelope.route);
   if (targets.empty() || envelope.route.target_uid == 0)
     return watcher ? detail::fulfil(*watcher, std::string()) : void();

@@ -10,7 +10,7 @@ namespace askbus::remote {
 class Intake {
  public:
   /// `say` sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
-  Intake(const std::shared_ptr<Peer>& peer, EnvId env, const Throttle::Say& say);
+  Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Throttle::Say& say);
   ~Intake() { return_path_->withdraw_all(); }
   Intake(const Intake&) = delete;
   Intake& operator=(const Intake&) = delete;
@@ -23,6 +23,7 @@ class Intake {
 
   Throttle& throttle() { return throttle_; }
   [[nodiscard]] const EnvId& env() const { return env_; }
+  [[nodiscard]] std::string_view principal() const { return origin_ ? origin_->principal : std::string_view(); }
 
  private:
   /// Messages with the same route and trace header, next to each other in a frame. An ask is a run of one.
@@ -35,6 +36,7 @@ class Intake {
   using Cells = std::vector<std::shared_ptr<detail::Cell>>;
 
   void deliver(const Run& run, TimePoint now);
+  void fan_out(const Run& run, const SharedBytes& bytes);
   std::optional<Error> refusal_of(const Run& run);
   void refuse(const Run& run, detail::Mail& mail, const Error& why);
   std::unique_ptr<detail::Mail> make_mail(const Run& run, const SharedBytes& bytes,
@@ -50,6 +52,7 @@ class Intake {
   std::shared_ptr<Peer> peer_;
   detail::Runtime& runtime_;
   EnvId env_;
+  std::shared_ptr<const detail::Origin> origin_;  // Null without keys.
   Throttle::Say say_;
   std::shared_ptr<ReturnPath> return_path_;
   Throttle throttle_;

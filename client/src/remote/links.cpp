@@ -3,19 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "hash.hpp"
 #include "text.hpp"
 
 namespace askbus::remote {
-namespace {
-
-/// Spreads every bit of its input over its output (splitmix64's last step).
-std::uint64_t mix(std::uint64_t value) {
-  value = (value ^ (value >> 30U)) * 0xbf58476d1ce4e5b9U;
-  value = (value ^ (value >> 27U)) * 0x94d049bb133111ebU;
-  return value ^ (value >> 31U);
-}
-
-}  // namespace
 
 Links::Links(Network& network, const EnvOptions& options) : network_(network), options_(options) {
   for (const std::string& address : options.brokers) {
@@ -112,6 +103,11 @@ std::string Links::broker_trouble() const {
     trouble += link.failure ? link.failure->what() : concat("the broker at ", link.address, " has not answered");
   }
   return trouble;
+}
+
+Error may_not_talk_to(std::string_view env, bool may_have_run) {
+  return {ErrorCode::denied, concat("this env's key may not talk to env ", quote(env), " (`talk_to` in its permit)"),
+          may_have_run};
 }
 
 }  // namespace askbus::remote

@@ -60,4 +60,7 @@ class Links {
   std::multimap<std::string, LinkId, std::less<>> neighbours_;  // Direct links that are up, by env name.
 };
 
+/// What a broker means by a Presence that forbids.
+Error may_not_talk_to(std::string_view env, bool may_have_run);
+
 }  // namespace askbus::remote

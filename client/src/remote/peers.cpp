@@ -1,6 +1,7 @@
 #include "remote/peers.hpp"
 
 #include "remote/remote_recipient.hpp"
+#include "runtime/runtime.hpp"
 #include "text.hpp"
 
 namespace askbus::remote {
@@ -24,6 +25,16 @@ std::shared_ptr<detail::Recipient> Peers::select(const Uri& uri) {
   Destination destination{.alias = aliases_.find_or_make(concat(env.name, "@", env.address),
                                                          [&] { return std::make_shared<Alias>(env, line(env.name)); })};
   return std::make_shared<RemoteRecipient>(runtime_, std::move(destination), env, uri.path, 0);
+}
+
+void Peers::enlist(const std::shared_ptr<detail::Listing>& listing) {
+  const Doorbell::Announcement announcement{listing->request().id, listing};
+  doorbell_->add(&Doorbell::Requests::announcements, announcement) ? doorbell_->ring()
+                                                                   : listing->settled(runtime_->shutdown_error());
+}
+
+void Peers::withdraw(std::uint64_t listing) {
+  if (doorbell_->add(&Doorbell::Requests::announcements, Doorbell::Announcement{listing, {}})) doorbell_->ring();
 }
 
 void Peers::flush(std::shared_ptr<Pending> done) {

@@ -16,6 +16,8 @@ class Peers final : public detail::Transport {
 
   std::shared_ptr<detail::Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid) override;
   std::shared_ptr<detail::Recipient> select(const Uri& uri) override;
+  void enlist(const std::shared_ptr<detail::Listing>& listing) override;
+  void withdraw(std::uint64_t listing) override;
   void flush(std::shared_ptr<Pending> done) override;
   void close(TimePoint deadline, std::shared_ptr<Pending> done) override;
 

@@ -34,7 +34,7 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
         self_{.name = runtime->id().name,
               .incarnation = runtime->id().incarnation,
               .max_message_size = options_.max_message_size},
-        loop_(std::make_shared<net::Loop>(runtime->log())),
+        loop_(std::make_shared<net::Loop>(runtime->log(), options_.keys)),
         listener_(options_.listen.empty()
                       ? nullptr
                       : std::make_unique<net::Listener>(*loop_, options_.listen, options_.insecure, self_,

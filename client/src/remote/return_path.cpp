@@ -11,9 +11,11 @@ class IncomingAsk final : public detail::Asker {
   IncomingAsk(std::shared_ptr<ReturnPath> path, const wire::Envelope& envelope, TimePoint deadline)
       : path_(std::move(path)), id_(envelope.id), watches_(envelope.kind == wire::Kind::watch) {
     deadline_ = deadline;
+    ++path_->open_count_;
   }
 
   ~IncomingAsk() override {
+    --path_->open_count_;
     const std::scoped_lock lock(path_->mutex_);
     path_->open_.erase(id_);
   }
@@ -104,6 +106,14 @@ std::shared_ptr<detail::Asker> ReturnPath::open_ask(const wire::Envelope& envelo
 
 std::unique_ptr<detail::Mail> ReturnPath::make_mail(SharedBytes run, std::uint32_t count) {
   return std::make_unique<Bundle>(shared_from_this(), std::move(run), count);
+}
+
+std::optional<Error> ReturnPath::overload() const {
+  static const std::size_t usual = EnvOptions().hard_limit.messages;  // The caller keeps to its own, likely this one.
+  const std::size_t limit = std::max(usual, peer_->runtime().options().hard_limit.messages);
+  if (open_count_ <= limit) return std::nullopt;
+  return Error(ErrorCode::overloaded, concat("one env may have at most ", limit, " unanswered asks and watches in env ",
+                                             quote(peer_->runtime().id().name), " (hard_limit)"));
 }
 
 void ReturnPath::withdraw(std::uint64_t id, bool cancelled) {

@@ -34,6 +34,9 @@ class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
   /// Mail for the `count` envelopes of `run`.
   std::unique_ptr<detail::Mail> make_mail(SharedBytes run, std::uint32_t count);
 
+  /// Why no more asks or watches are taken, if the peer has as many open as it may.
+  [[nodiscard]] std::optional<Error> overload() const;
+
   void withdraw(std::uint64_t id, bool cancelled);
   void withdraw_all();
 
@@ -43,6 +46,7 @@ class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
 
   const std::shared_ptr<Peer> peer_;
   const std::uint64_t session_;
+  std::atomic<std::size_t> open_count_ = 0;  // Not the table's size: a peer can use an id twice.
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::weak_ptr<IncomingAsk>> open_;
 };

@@ -24,6 +24,9 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   check_expiry(now);  // First, so that a process that was frozen runs no stale work.
   if (ending_) return Heard::new_session;
   if (header.has(Header::reset)) {
+    if (header.has(Header::full) && !has_opened() && header.peer_token == token_) {
+      ending_ = Error(ErrorCode::overloaded, "its env has as many sessions as it may have (max_sessions)");
+    }
     if (has_opened() && header.peer_token == token_ && header.token == peer_token_)
       ending_ = leaving_ ? has_left() : forgotten();  // A reset is how a goodbye is answered.
     return Heard::nothing_new;

@@ -44,6 +44,7 @@ void DeadLetters::close() {
 }
 
 void DeadLetters::refuse(const Recipient& target, const Payload& message, Asker* asker, const Error& why) {
+  if (asker != nullptr && asker->hand_back(why)) return;
   publish(target.uri(), message, why);
   if (asker != nullptr) return asker->fail(why);
   if (is_callers_fault(why.code())) {
@@ -52,6 +53,7 @@ void DeadLetters::refuse(const Recipient& target, const Payload& message, Asker*
 }
 
 void DeadLetters::bury(const Recipient& target, const Payload& message, Mail* mail, const Error& why) {
+  if (mail != nullptr && mail->context.asker && mail->context.asker->hand_back(why)) return;
   publish(target.uri(), message, why);
   if (mail == nullptr) return;
   if (mail->context.asker) return mail->context.asker->fail(why);

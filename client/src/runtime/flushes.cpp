@@ -1,5 +1,6 @@
 #include "runtime/flushes.hpp"
 
+#include "runtime/groups/groups.hpp"
 #include "runtime/runtime.hpp"
 
 namespace askbus::detail {
@@ -17,8 +18,10 @@ Future<std::size_t> Flushes::start(const std::shared_ptr<Recipient>& anchor) {
     lock.unlock();
     fulfil<std::size_t>(*given_up, now - before);
   }));
-  const std::shared_ptr<Transport> transport = runtime.transport();
-  transport ? transport->flush(delivered) : delivered->reply({});
+  runtime.groups().keep_until_posted({nullptr, [&runtime, delivered](void*) {
+                                        const std::shared_ptr<Transport> transport = runtime.transport();
+                                        transport ? transport->flush(delivered) : delivered->reply({});
+                                      }});
   return Future<std::size_t>(given_up);
 }
 

@@ -2,6 +2,7 @@
 
 #include "names.hpp"
 #include "runtime/cell.hpp"
+#include "runtime/groups/service_recipient.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/this_thread.hpp"
 
@@ -26,11 +27,6 @@ struct Lookup : RpcEndpoint {
   using Handles = Messages<Identify>;
   static Refs receive_and_reply(const Identify& request) { return local_matches(*current_runtime(), request.path); }
 };
-
-/// Something for a promise about `uri` to hold on to. Nothing is posted to it.
-std::shared_ptr<Recipient> about(Runtime& runtime, const Uri& uri) {
-  return make_absent(runtime.shared_from_this(), {.name = uri.env, .address = uri.address}, uri.path, 0, no_match());
-}
 
 /// One lookup, or with a time limit as many as it takes. Its steps run one after another on the system thread.
 class Search : public std::enable_shared_from_this<Search> {
@@ -63,7 +59,7 @@ class Search : public std::enable_shared_from_this<Search> {
   void conclude(Outcome<Refs>& reply) {
     const Result<Refs> refs = reply.result();
     if (refs && !refs.value().empty()) return fulfil(*found_, refs.value().front());
-    Error why = no_match();
+    Error why = uri_.cluster.empty() ? no_match() : Error(ErrorCode::not_found, "the service has no member");
     if (!refs) why = reply.cause() != nullptr ? *reply.cause() : refs.error();
     if (!limit_ || !may_pass(why.code())) return found_->fail(why.reworded(why.what(), false));
     if (runtime_.shutting_down()) return found_->fail(runtime_.shutdown_error());
@@ -103,12 +99,26 @@ class Search : public std::enable_shared_from_this<Search> {
 
 }  // namespace
 
+std::shared_ptr<Recipient> about(Runtime& runtime, const Uri& uri) {
+  return make_absent(runtime.shared_from_this(), {.name = uri.env, .address = uri.address}, uri.path, 0, no_match());
+}
+
+std::shared_ptr<Pending> reach(Runtime& runtime, const EnvId& env) {
+  const RpcEndpointRef lookup(runtime.bind(env, "/system/lookup", 0));
+  const Scoped never_waits_for_room(this_thread().may_block, false);
+  return lookup.with_timeout(runtime.options().connect_timeout).ask<Identify>("/system").state();
+}
+
 void start_lookup_endpoint(Cell& system) {
   Runtime& runtime = system.runtime();
   runtime.dispatcher().spawn(system, {.name = "lookup"}, make_factory<Lookup>(), runtime.engine().system_thread());
 }
 
 Future<Refs> identify(Runtime& runtime, const Uri& uri, std::optional<Duration> timeout) {
+  if (!uri.cluster.empty()) {
+    return std::make_shared<ServiceRecipient>(runtime.shared_from_this(), uri)
+        ->members(std::nullopt, timeout.value_or(runtime.options().ask_timeout));
+  }
   if (runtime.is_local(uri)) {
     const auto refs = make_promise<Refs>(about(runtime, uri), {}, forever);
     runtime.ended() ? refs->fail(runtime.shutdown_error()) : fulfil(*refs, local_matches(runtime, uri.path));

@@ -7,6 +7,12 @@ namespace askbus::detail {
 
 using Refs = std::vector<RpcEndpointRef>;
 
+/// Something for a promise about `uri` to hold on to. Nothing is posted to it.
+std::shared_ptr<Recipient> about(Runtime& runtime, const Uri& uri);
+
+/// Ends without an error if that run of another env answers.
+std::shared_ptr<Pending> reach(Runtime& runtime, const EnvId& env);
+
 void start_lookup_endpoint(Cell& system);
 
 Future<Refs> identify(Runtime& runtime, const Uri& uri, std::optional<Duration> timeout);

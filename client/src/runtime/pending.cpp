@@ -73,6 +73,22 @@ bool Pending::depart(std::shared_ptr<Ledger> ledger, std::uint64_t id) {
   return may_have_run_ = true;
 }
 
+void Pending::keep_with(std::shared_ptr<Keeper> keeper) {
+  const std::scoped_lock lock(mutex_);
+  if (!done_) keeper_ = std::move(keeper);
+}
+
+bool Pending::hand_back(const Error& cause) {
+  std::unique_lock lock(mutex_);
+  if (!keeper_ || cause.may_have_run() || !keeper_->moves_after(cause)) return false;
+  const std::shared_ptr<Keeper> keeper = keeper_;
+  const std::shared_ptr<Ledger> ledger = std::move(ledger_);
+  may_have_run_ = false;
+  lock.unlock();
+  keeper->move(shared_from_this(), cause);
+  return true;
+}
+
 bool Pending::begin(Runtime& runtime) {
   if (runtime.now() >= deadline_) return false;  // Its alarm may be a little late.
   const std::scoped_lock lock(mutex_);
@@ -118,8 +134,10 @@ void Pending::cancel_all(Asks asks, std::string_view why) {
 // NOLINTNEXTLINE(misc-no-recursion): only as deep as when_all is nested
 void Pending::fail_if_waiting_on(const Recipient& endpoint) {
   for (const auto& part : parts()) part->fail_if_waiting_on(endpoint);
-  if (!is_ask_ || target_.get() != &endpoint) return;
-  if (const std::scoped_lock lock(mutex_); may_have_run_) return;
+  if (!is_ask_) return;
+  if (const std::scoped_lock lock(mutex_);
+      may_have_run_ || !(keeper_ ? keeper_->is_at(endpoint) : target_.get() == &endpoint))
+    return;
   give_up(ErrorCode::invalid_argument,
           "an endpoint takes no mail while it waits, so it cannot answer its own ask. Use then(), or set it up as "
           "reentrant");
@@ -148,13 +166,16 @@ Asker::Asks Pending::give_up(ErrorCode code, const std::string& why) {
 void Pending::finish(std::unique_lock<std::mutex>& lock) {
   // Before anyone can see that it is done, so that no table still counts it then.
   if (limit_.count() > 0) runtime()->engine().timers().disarm(*this);
+  if (keeper_) keeper_->ended();
   done_ = true;
   std::unique_ptr<Job> job = std::move(job_);
   const std::shared_ptr<Cell> cell = std::move(cell_);
   const std::shared_ptr<Ledger> ledger = std::move(ledger_);
+  const std::shared_ptr<Keeper> keeper = std::move(keeper_);
   const Where where = where_;
   std::condition_variable* const sleepers = sleepers_.get();
   lock.unlock();
+
   if (sleepers != nullptr) sleepers->notify_all();
   if (job) dispatch(std::move(job), where, cell);
 }

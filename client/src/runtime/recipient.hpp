@@ -9,6 +9,7 @@ namespace askbus::detail {
 inline constexpr std::string_view poison_pill_type = "askbus.PoisonPill";
 inline constexpr std::string_view stop_type = "askbus.Stop";
 inline constexpr std::string_view identify_type = "askbus.Identify";
+inline constexpr std::string_view missed_type = "askbus.Missed";
 
 /// What goes with a message as it is posted.
 struct Postmark {
@@ -53,7 +54,7 @@ class Recipient {
   [[nodiscard]] virtual const EnvId& env() const = 0;
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::uint64_t uid() const { return uid_; }
-  [[nodiscard]] std::string uri() const { return Uri{env().name, env().address, path_}.to_string(); }
+  [[nodiscard]] virtual std::string uri() const { return Uri{env().name, env().address, path_}.to_string(); }
 
   /// Never waits. What it cannot take becomes a dead letter. Returns the overdraft: if the queue is now over its
   /// limit, this message's share of that limit, and otherwise 0.

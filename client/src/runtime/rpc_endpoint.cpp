@@ -1,6 +1,8 @@
 #include <askbus/rpc_endpoint.hpp>
 
 #include "runtime/cell.hpp"
+#include "runtime/groups/groups.hpp"
+#include "runtime/groups/topic.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/this_thread.hpp"
 #include "settings.hpp"
@@ -86,6 +88,16 @@ std::string_view RpcEndpoint::traceparent() const {
   return context != nullptr && context->traceparent ? *context->traceparent : std::string_view();
 }
 
+std::string_view RpcEndpoint::topic() const {
+  const detail::Context* const context = context_of(cell_);
+  return context != nullptr && context->origin ? context->origin->topic : std::string_view();
+}
+
+std::string_view RpcEndpoint::principal() const {
+  const detail::Context* const context = context_of(cell_);
+  return context != nullptr && context->origin ? context->origin->principal : std::string_view();
+}
+
 void RpcEndpoint::supervise_children(Supervision supervision) {
   in_turn(cell_).life().supervise_children(std::move(supervision));
 }
@@ -99,6 +111,26 @@ void RpcEndpoint::unwatch(const RpcEndpointRef& ref) { in_turn(cell_).watches().
 
 Selection RpcEndpoint::select(std::string_view uri_or_path) const {
   return {cell_.shared_runtime(), Uri::parse(uri_or_path, cell_.path())};
+}
+
+Future<void> RpcEndpoint::join(std::string_view service) {
+  return cell_.runtime().groups().memberships().join(in_turn(cell_), detail::GroupKind::service, service);
+}
+
+void RpcEndpoint::leave(std::string_view service) {
+  cell_.runtime().groups().memberships().leave(cell_.uid(), detail::GroupKind::service, service);
+}
+
+Future<void> RpcEndpoint::subscribe(std::string_view pattern) {
+  return cell_.runtime().groups().memberships().join(in_turn(cell_), detail::GroupKind::topic, pattern);
+}
+
+void RpcEndpoint::unsubscribe(std::string_view pattern) {
+  cell_.runtime().groups().memberships().leave(cell_.uid(), detail::GroupKind::topic, pattern);
+}
+
+detail::Target RpcEndpoint::publication_to(std::string_view topic) const {
+  return {.recipient = cell_.runtime().groups().topic(topic)};
 }
 
 Future<void> RpcEndpoint::delay(Duration time) const {

@@ -2,6 +2,8 @@
 
 #include "names.hpp"
 #include "runtime/cell.hpp"
+#include "runtime/groups/groups.hpp"
+#include "runtime/groups/service_recipient.hpp"
 #include "settings.hpp"
 
 namespace askbus::detail {
@@ -10,6 +12,8 @@ namespace {
 void check(const EnvOptions& options) {
   check_positive("ask_timeout", options.ask_timeout);
   check_positive("connect_timeout", options.connect_timeout);
+  check_setting(options.max_sessions > 0, "max_sessions", "more than 0");
+  check_positive("stall_timeout", options.stall_timeout);
   check_not_negative("send_timeout", options.send_timeout);
   check_not_negative("shutdown_timeout", options.shutdown_timeout);
   check_not_negative("reconnect_grace", options.reconnect_grace);
@@ -40,9 +44,12 @@ Runtime::Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine
         const std::scoped_lock lock(sink_mutex_);
         sink_(level, line);
       }),
-      engine_(std::move(engine)) {
+      engine_(std::move(engine)),
+      groups_(std::make_unique<Groups>(*this)) {
   check(options_);
 }
+
+Runtime::~Runtime() = default;
 
 std::shared_ptr<Recipient> Runtime::bind(const EnvId& env, std::string path, std::uint64_t uid) {
   if (env.incarnation == id_.incarnation && env.name == id_.name) {
@@ -54,12 +61,14 @@ std::shared_ptr<Recipient> Runtime::bind(const EnvId& env, std::string path, std
 }
 
 std::shared_ptr<Recipient> Runtime::select_remote(const Uri& uri) {
+  if (!uri.cluster.empty()) return std::make_shared<ServiceRecipient>(shared_from_this(), uri);
   if (const auto remote = transport()) return remote->select(uri);
   return make_absent(shared_from_this(), {.name = uri.env, .address = uri.address}, uri.path, 0, no_transport());
 }
 
 bool Runtime::is_local(const Uri& uri) const {
-  return (uri.env.empty() || uri.env == id_.name) && (uri.address.empty() || uri.address == id_.address);
+  return uri.cluster.empty() && (uri.env.empty() || uri.env == id_.name) &&
+         (uri.address.empty() || uri.address == id_.address);
 }
 
 void Runtime::end() {

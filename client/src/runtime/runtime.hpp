@@ -13,12 +13,18 @@ class RpcEnv;
 
 namespace askbus::detail {
 
+class Groups;
+
 /// What an env's parts share. Refs and futures keep it, so that they fail cleanly once the RpcEnv is gone.
 /// Any thread may call it, after the RpcEnv's constructor has used the setters.
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   /// An `incarnation` of 0 means a random one.
   Runtime(RpcEnv& env, EnvOptions options, std::shared_ptr<Engine> engine, std::uint64_t incarnation);
+
+  ~Runtime();
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
 
   void set_advertised_address(std::string address) { id_.address = std::move(address); }
   void set_transport(std::weak_ptr<Transport> transport) { transport_ = std::move(transport); }
@@ -32,6 +38,12 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] TimePoint now() const { return engine_->now(); }
   [[nodiscard]] std::shared_ptr<Transport> transport() const { return transport_.lock(); }
+  /// The transport, if there are brokers to keep listings.
+  [[nodiscard]] std::shared_ptr<Transport> directory() const {
+    return options_.brokers.empty() ? nullptr : transport();
+  }
+
+  Groups& groups() { return *groups_; }
   Dispatcher& dispatcher() { return dispatcher_; }
   DeadLetters& dead_letters() { return dead_letters_; }
   NetworkEvents& network_events() { return network_events_; }
@@ -39,7 +51,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   /// The recipient for a ref that came in a body.
   std::shared_ptr<Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid);
 
-  /// The recipient for a URI in another env.
+  /// The recipient for a URI in another env, or for a service.
   std::shared_ptr<Recipient> select_remote(const Uri& uri);
   [[nodiscard]] bool is_local(const Uri& uri) const;
 
@@ -70,6 +82,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Log log_;
   std::shared_ptr<Engine> engine_;
   std::weak_ptr<Transport> transport_;
+  std::unique_ptr<Groups> groups_;
   std::atomic<bool> shutting_down_ = false;
   std::atomic<bool> ended_ = false;
   alignas(64) Dispatcher dispatcher_;  // From here on, members are written often.

@@ -1,6 +1,8 @@
 #include <askbus/selection.hpp>
 
+#include "hash.hpp"
 #include "runtime/cell.hpp"
+#include "runtime/groups/service_recipient.hpp"
 #include "runtime/lookup.hpp"
 #include "runtime/runtime.hpp"
 
@@ -12,7 +14,28 @@ Selection::Selection(std::shared_ptr<detail::Runtime> runtime, Uri uri)
 }
 
 Future<std::vector<RpcEndpointRef>> Selection::identify() const {
-  return detail::identify(*runtime_, uri_, remote_.target_.timeout);
+  const std::optional<Duration> timeout = remote_.target_.timeout;
+  if (uri_.cluster.empty()) return detail::identify(*runtime_, uri_, timeout);
+  return static_cast<detail::ServiceRecipient&>(*remote_.recipient())
+      .members(std::nullopt, timeout.value_or(runtime_->options().ask_timeout));
+}
+
+Future<std::vector<RpcEndpointRef>> Selection::next_change(std::vector<RpcEndpointRef> known) const {
+  check_is_service("next_change");
+  return static_cast<detail::ServiceRecipient&>(*remote_.recipient())
+      .members(std::move(known), remote_.target_.timeout.value_or(forever));
+}
+
+Selection Selection::with_key(std::string_view key) const {
+  check_is_service("with_key");
+  Selection selection = *this;
+  selection.remote_.target_.recipient = std::make_shared<detail::ServiceRecipient>(runtime_, uri_, stable_hash(key));
+  return selection;
+}
+
+void Selection::check_is_service(std::string_view method) const {
+  if (!uri_.cluster.empty()) return;
+  throw Error(ErrorCode::invalid_argument, concat(method, " is for cluster://CLUSTER/SERVICE, not ", quote(uri())));
 }
 
 Selection Selection::with_traceparent(std::string_view traceparent) const {

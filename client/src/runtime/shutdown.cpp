@@ -1,6 +1,7 @@
 #include "runtime/shutdown.hpp"
 
 #include "runtime/cell.hpp"
+#include "runtime/groups/groups.hpp"
 #include "runtime/runtime.hpp"
 
 namespace askbus::detail {
@@ -25,11 +26,17 @@ class Shutdown : public RpcEndpoint {
       : guardians_(std::move(guardians)), office_{std::move(office)}, terminated_(std::move(terminated)) {}
 
   Task<> on_start() {
+    runtime_.groups().memberships().withdraw_all();
+
     // Each stage leaves time for those after it.
     co_await drain(by(6));
     guardians_.user->stop();
     co_await until_done(when_ended(guardians_.user, by(7) - now()));
+    co_await until_done(when_posted(by(8)));
     co_await close_transport(by(9));
+    Future<void> given_up = when_posted(by(10));
+    runtime_.groups().close();
+    co_await until_done(std::move(given_up));
     runtime_.engine().timers().abandon_all();
     co_await until_done(when_handled(office_, by(10)));
     terminated_->reply({});
@@ -75,6 +82,13 @@ class Shutdown : public RpcEndpoint {
     const std::shared_ptr<void> token(nullptr, [handled](void*) { handled->reply({}); });
     for (const auto& cell : cells) cell->keep_until_handled(token);
     return Future<void>(std::move(handled));
+  }
+
+  /// Ends when nothing waits for the members of a service or topic to be known, or at `deadline`.
+  Future<void> when_posted(TimePoint deadline) {
+    auto posted = make_promise(guardians_.system, {}, deadline - now());
+    runtime_.groups().keep_until_posted({nullptr, [posted](void*) { posted->reply({}); }});
+    return Future<void>(std::move(posted));
   }
 
   Task<> close_transport(TimePoint deadline) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "runtime/engine.hpp"
+#include "runtime/listing.hpp"
 #include "runtime/recipient.hpp"
 
 namespace askbus::detail {
@@ -17,6 +18,10 @@ class Transport {
 
   /// Whatever is at the URI when a message gets there. With an address, the env's name may be empty.
   virtual std::shared_ptr<Recipient> select(const Uri& uri) = 0;
+
+  /// Has the brokers keep the listing, for as long as it lives. Enlisting it again asks them again.
+  virtual void enlist(const std::shared_ptr<Listing>& listing) = 0;
+  virtual void withdraw(std::uint64_t listing) = 0;
 
   /// Answers `done` once all that was posted so far is in an inbox or has been given up.
   virtual void flush(std::shared_ptr<Pending> done) = 0;

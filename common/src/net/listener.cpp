@@ -31,13 +31,18 @@ Listener::Listener(Loop& loop, std::string_view address, bool insecure, LinkInfo
     : loop_(loop),
       self_(std::move(self)),
       handler_(handler),
-      address_(resolve(HostPort::parse(address), insecure, "listen on").front()),
+      address_(resolve(HostPort::parse(address), insecure || loop.keyring, "listen on").front()),
+      doorman_(loop.keyring ? std::make_unique<Doorman>(loop) : nullptr),
       router_(
           loop, address_, self_.max_message_size,
           {.on_frame = [this](const std::string& connection, zmq::message_t& frame) { on_frame(connection, frame); },
            .on_drained = [this] { close_gone(never); },
            .on_hang_up = [this](int descriptor) { on_hang_up(descriptor); }}) {
   address_.numeric.port = router_.port();
+  if (doorman_ && loop.keyring->rules.by_key().empty()) {
+    throw Error(ErrorCode::invalid_argument,
+                "with a key and no permits, nobody could connect. Pass --allow (in code, set `permits`)");
+  }
 }
 
 void Listener::admit(LinkId link) {
@@ -45,7 +50,8 @@ void Listener::admit(LinkId link) {
   const wire::Welcome welcome{.role = self_.role,
                               .name = self_.name,
                               .incarnation = self_.incarnation,
-                              .max_message_size = self_.max_message_size};
+                              .max_message_size = self_.max_message_size,
+                              .principal = links_.at(link).info.principal};
   send(link, wire::encode_frame(welcome).view());
 }
 
@@ -67,6 +73,7 @@ void Listener::send(LinkId link, zmq::message_t frame, Router::Worth worth) {
 
 TimePoint Listener::tick(TimePoint now) {
   now_ = now;
+  router_.strangers().tick(now);
   if (now >= next_silence_check_) {
     next_silence_check_ = now + silence_check_interval;
     check_silence();
@@ -80,6 +87,18 @@ TimePoint Listener::tick(TimePoint now) {
     router_.revisit();
   }
   return next_probe_;
+}
+
+void Listener::review_rights() {
+  std::vector<std::pair<LinkId, Error>> outcasts;
+  for (const auto& [id, link] : links_) {
+    if (const std::optional<Error> why = denial_of(link.info)) {
+      outcasts.emplace_back(id, *why);
+    } else if (link.info.rights.name() != link.info.principal) {
+      outcasts.emplace_back(id, Error(ErrorCode::unreachable, "its key has been given another name"));
+    }
+  }
+  for (const auto& [id, why] : outcasts) expel(id, why);
 }
 
 void Listener::say_bye() {
@@ -98,7 +117,7 @@ void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
   }
   if (const auto* hello = frame.as<wire::Hello>()) {
     if (known != by_connection_.end()) close(known->second, "it said hello again");
-    on_hello(connection, *hello, zmq_msg_get(whole.handle(), ZMQ_SRCFD));
+    on_hello(connection, *hello, whole);
   } else if (known != by_connection_.end()) {
     on_link_frame(known->second, links_.at(known->second), frame, whole);
   } else {
@@ -114,23 +133,33 @@ void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zm
   } else if (frame.as<wire::Ping>() != nullptr) {
     send(id, wire::encode_frame(wire::Pong{}).view());
     if (link.info.role == wire::Role::tap) tap_point_.tell_count(link.connection);
-  } else if (session != nullptr && !link.info.wrote(*session)) {
-    const std::string connection = link.connection;
-    close(id, "it sent a frame in another's name");
-    send_rejection(connection, {ErrorCode::denied, "a frame's source must be the env that said hello"});
+  } else if (session != nullptr && !(link.info.wrote(*session) && session->principal == link.info.principal)) {
+    expel(id, {ErrorCode::denied, "a frame's source must be the env that said hello"});
   } else if (link.admitted && link.info.role == wire::Role::env) {
     handler_.on_frame(id, frame, whole);
   }
 }
 
-void Listener::on_hello(const std::string& connection, const wire::Hello& hello, int descriptor) {
+void Listener::on_hello(const std::string& connection, const wire::Hello& hello, zmq::message_t& whole) {
   try {
     check(hello);
   } catch (const Error& why) {
     return send_rejection(connection, why);
   }
+  const LinkInfo info = LinkInfo::from(hello, doorman_ ? doorman_->rights_of(whole) : Rights());
+  std::optional<Error> refusal = denial_of(info);
+  if (!refusal && links_.size() >= router_.strangers().max_links()) {
+    refusal =
+        Error(ErrorCode::overloaded, concat("it has ", links_.size(), " links, and may have no more (ulimit -n)"));
+  }
+  if (refusal) {
+    loop_.log.info("link of ", quote(info.name), " refused: ", refusal->what());
+    return send_rejection(connection, *refusal);
+  }
+
   const LinkId id = loop_.link_ids.next();
-  const LinkInfo info = LinkInfo::from(hello);
+  const int descriptor = zmq_msg_get(whole.handle(), ZMQ_SRCFD);
+  router_.strangers().link_opened(descriptor);
   links_[id] = {.connection = connection,
                 .info = info,
                 .descriptor = descriptor,
@@ -142,6 +171,26 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   if (info.role == wire::Role::env) return handler_.on_hello(id, info);
   admit(id);
   tap_point_.attach(connection);
+}
+
+std::optional<Error> Listener::denial_of(const LinkInfo& far_end) const {
+  const Rights& rights = far_end.rights;
+  if (rights.removed()) return Error(ErrorCode::denied, "no permit has this key");
+  if (far_end.role == wire::Role::tap)
+    return rights.may_tap() ? std::nullopt : std::optional(rights.denial("tap", "tap"));
+  if (!rights.may_be(far_end.name)) return rights.denial(concat("take the env name ", quote(far_end.name)), "envs");
+  if (self_.role == wire::Role::env && !rights.may_talk_to(self_.name)) {
+    return rights.denial(concat("talk to env ", quote(self_.name)), "talk_to");
+  }
+  return std::nullopt;
+}
+
+void Listener::expel(LinkId id, const Error& why) {
+  const auto found = links_.find(id);
+  if (found == links_.end()) return;
+  const std::string connection = found->second.connection;
+  close(id, why.what(), why.code() == ErrorCode::denied);  // Nobody is to wait for one that may not return.
+  send_rejection(connection, why);
 }
 
 // A failed send is the only proof that a connection has closed, and it fails only once libzmq has caught up.
@@ -190,6 +239,7 @@ void Listener::forget(LinkId id) {
   gone_.erase(id);
   tap_point_.detach(link.connection);
   router_.forget(link.connection);
+  router_.strangers().link_ended(link.descriptor);
 }
 
 void Listener::send_rejection(const std::string& connection, const Error& why) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "link.hpp"
+#include "net/doorman.hpp"
 #include "net/router.hpp"
 #include "net/tap_point.hpp"
 
@@ -24,7 +25,7 @@ class Listener final : public InboundLinks {
     /// From an admitted link. The source of a session frame has been checked. `whole` may be moved from.
     virtual void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) = 0;
 
-    /// Comes after the link's last frame. `on_purpose` means that it said bye.
+    /// Comes after the link's last frame. `on_purpose` means that it said bye, or may not return.
     virtual void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) = 0;
   };
 
@@ -44,6 +45,9 @@ class Listener final : public InboundLinks {
   /// Ends the links that have closed or fallen silent. Returns when to call it next.
   TimePoint tick(TimePoint now);
 
+  /// The rules have changed: ends the links that they no longer allow.
+  void review_rights();
+
   /// Tells every link that this side is closing.
   void say_bye();
 
@@ -60,7 +64,9 @@ class Listener final : public InboundLinks {
 
   void on_frame(const std::string& connection, zmq::message_t& whole);
   void on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole);
-  void on_hello(const std::string& connection, const wire::Hello& hello, int descriptor);
+  void on_hello(const std::string& connection, const wire::Hello& hello, zmq::message_t& whole);
+  [[nodiscard]] std::optional<Error> denial_of(const LinkInfo& far_end) const;
+  void expel(LinkId id, const Error& why);
   void on_hang_up(int descriptor);
   void close_gone(TimePoint heard_before);
   void check_silence();
@@ -72,6 +78,7 @@ class Listener final : public InboundLinks {
   LinkInfo self_;
   Handler& handler_;
   IpAddress address_;
+  std::unique_ptr<Doorman> doorman_;  // Null without keys.
   Router router_;
   TapPoint tap_point_{router_};
 

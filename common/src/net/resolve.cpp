@@ -26,7 +26,7 @@ IpAddress describe(const addrinfo& found, std::uint16_t port) {
 
 }  // namespace
 
-std::vector<IpAddress> resolve(const HostPort& address, bool insecure, std::string_view verb) {
+std::vector<IpAddress> resolve(const HostPort& address, bool anywhere, std::string_view verb) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = getaddrinfo(address.host == "*" ? "0.0.0.0" : address.host.c_str(), nullptr, &hints, &first)) {
@@ -37,11 +37,12 @@ std::vector<IpAddress> resolve(const HostPort& address, bool insecure, std::stri
   std::vector<IpAddress> found;
   for (const addrinfo* each = first; each != nullptr; each = each->ai_next)
     found.push_back(describe(*each, address.port));
-  if (!insecure && !std::ranges::all_of(found, &IpAddress::loopback)) {
+  if (!anywhere && !std::ranges::all_of(found, &IpAddress::loopback)) {
     throw Error(ErrorCode::denied,
                 concat("will not ", verb, " ", address.to_string(),
-                       ": it is beyond loopback, and traffic is neither encrypted nor authenticated. On a network "
-                       "that you trust, pass --insecure (in code, set the option `insecure`)"));
+                       ": it is beyond loopback, and traffic is neither encrypted nor authenticated. Make keys with "
+                       "`askbus keygen` and pass --key, or on a network that you trust pass --insecure (in code, set "
+                       "the option `keys` or `insecure`)"));
   }
   std::ranges::stable_partition(found, [](const IpAddress& each) { return !each.ipv6; });
   return found;

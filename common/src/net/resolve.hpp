@@ -17,8 +17,8 @@ struct IpAddress {
 };
 
 /// The IP addresses that `address` stands for, IPv4 first. It can take seconds, unless is_literal(). Throws
-/// unreachable if there is none, and denied for one beyond loopback unless `insecure`. `verb` words the error.
-std::vector<IpAddress> resolve(const HostPort& address, bool insecure, std::string_view verb);
+/// unreachable if there is none, and denied for one beyond loopback unless `anywhere`. `verb` words the error.
+std::vector<IpAddress> resolve(const HostPort& address, bool anywhere, std::string_view verb);
 
 bool is_literal(const HostPort& address);
 

@@ -12,6 +12,15 @@ std::size_t weight(const zmq::message_t& frame, Router::Worth worth) {
   return std::max(frame.size(), worth == Router::Worth::vital ? 256 : small_frame);
 }
 
+void guard(Socket& socket, const Keyring& keyring) {
+  constexpr int zap_enforce_domain = 93;  // A draft option. Without it, all keys pass if the Doorman is ever missing.
+  constexpr int on = 1;
+  if (zmq_setsockopt(socket->handle(), zap_enforce_domain, &on, sizeof on) != 0) throw zmq::error_t();
+  socket->set(zmq::sockopt::zap_domain, "askbus");
+  socket->set(zmq::sockopt::curve_server, true);
+  socket->set(zmq::sockopt::curve_secretkey, keyring.secret_key);
+}
+
 }  // namespace
 
 Router::Router(Loop& loop, const IpAddress& address, std::size_t max_message_size, Events events) try
@@ -20,8 +29,9 @@ Router::Router(Loop& loop, const IpAddress& address, std::size_t max_message_siz
                      .max_message_size = max_message_size,
                      .ipv6 = address.ipv6,
                      .read = [this] { return read(); },
-                     .events = ZMQ_EVENT_DISCONNECTED,
-                     .on_event = [this](int, int descriptor) { events_.on_hang_up(descriptor); }}) {
+                     .events = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED,
+                     .on_event = [this](int event, int descriptor) { on_event(event, descriptor); }}) {
+  if (loop.keyring) guard(socket_, *loop.keyring);
   socket_->set(zmq::sockopt::router_mandatory, true);
   socket_->set(zmq::sockopt::sndhwm, 64);     // It counts frames, so the bound in bytes is kept here.
   socket_->set(zmq::sockopt::backlog, 4096);  // After a restart every env dials at once.
@@ -71,6 +81,12 @@ void Router::forget(const std::string& connection) {
 }
 
 void Router::linger() { socket_->set(zmq::sockopt::linger, 200); }
+
+void Router::on_event(int event, int descriptor) {
+  if (event == ZMQ_EVENT_ACCEPTED) return strangers_.accepted(descriptor);
+  strangers_.disconnected(descriptor);
+  events_.on_hang_up(descriptor);
+}
 
 bool Router::read() {
   constexpr int frames_a_turn = 256;

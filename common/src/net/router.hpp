@@ -6,6 +6,7 @@
 
 #include "net/resolve.hpp"
 #include "net/socket.hpp"
+#include "net/strangers.hpp"
 
 namespace askbus::net {
 
@@ -44,6 +45,8 @@ class Router {
   /// Drops what is queued for the connection.
   void forget(const std::string& connection);
 
+  Strangers& strangers() { return strangers_; }
+
   [[nodiscard]] bool behind() const { return !backlogs_.empty(); }
   void revisit() { socket_.revisit(); }
 
@@ -65,11 +68,13 @@ class Router {
 
   bool make_room(const Backlog& backlog, std::size_t reserve);
 
+  void on_event(int event, int descriptor);
   bool read();
   void catch_up();
   Socket::Sent send_now(const std::string& connection, zmq::message_t& frame);
 
   Events events_;
+  Strangers strangers_{[this] { socket_.read_monitor(); }};
   Socket socket_;
   std::unordered_map<std::string, Backlog> backlogs_;
   std::size_t total_backlog_ = 0;

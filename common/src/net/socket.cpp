@@ -1,6 +1,9 @@
 #include "net/socket.hpp"
 
+#include <sys/eventfd.h>
+
 #include <cstring>
+#include <deque>
 
 namespace askbus::net {
 namespace {
@@ -18,11 +21,26 @@ bool receive_from(zmq::socket_t& socket, zmq::message_t& part) {
   return attempt([&] { return zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT); }) == 0;
 }
 
+/// libzmq aborts if it cannot get descriptors for its own threads, which it starts with the first socket.
+zmq::context_t& with_descriptors_to_spare(zmq::context_t& context) {
+  constexpr int needed = 10;
+  try {
+    std::deque<Descriptor> trial;
+    for (int count = 0; count < needed; ++count) trial.emplace_back(eventfd(0, EFD_CLOEXEC), "eventfd");
+  } catch (const std::system_error&) {
+    errno = EMFILE;
+    throw zmq::error_t();
+  }
+  return context;
+}
+
 }  // namespace
+
+Loop::Loop(Log log, const Keys& keys) : log(std::move(log)), keyring(Keyring::load(keys)) {}
 
 Socket::Socket(Loop& loop, Setup setup)
     : poller_(loop.poller),
-      socket_(loop.context, setup.type),
+      socket_(with_descriptors_to_spare(loop.context), setup.type),
       monitor_(loop.context, zmq::socket_type::pair),
       descriptor_(socket_.get(zmq::sockopt::fd)),
       monitor_descriptor_(monitor_.get(zmq::sockopt::fd)),
@@ -41,7 +59,7 @@ Socket::Socket(Loop& loop, Setup setup)
   monitor_.connect(address);
 
   poller_.watch(descriptor_, std::move(setup.read));
-  poller_.watch(monitor_descriptor_, [this] { return read_monitor(); });
+  poller_.watch(monitor_descriptor_, [this] { return read_monitor(), false; });
 }
 
 Socket::~Socket() {
@@ -75,7 +93,7 @@ bool Socket::readable() {
   return (events & ZMQ_POLLIN) != 0;
 }
 
-bool Socket::read_monitor() {
+void Socket::read_monitor() {
   zmq::message_t report;
   zmq::message_t address;
   while (receive_from(monitor_, report) && receive_from(monitor_, address)) {
@@ -85,7 +103,6 @@ bool Socket::read_monitor() {
     std::memcpy(&value, report.data<char>() + sizeof event, sizeof value);
     on_event_(event, value);
   }
-  return false;
 }
 
 }  // namespace askbus::net

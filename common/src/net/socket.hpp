@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "keys/rules.hpp"
 #include "link.hpp"
 #include "net/poller.hpp"
 #include "text.hpp"
@@ -13,11 +14,13 @@ namespace askbus::net {
 
 /// What the sockets of one loop share.
 struct Loop {
-  explicit Loop(Log log) : log(std::move(log)) {}
+  /// Throws an Error if a key cannot be read.
+  explicit Loop(Log log, const Keys& keys = {});
 
   static constexpr int max_sockets = 30'000;  // A dialer takes three.
 
   Log log;
+  std::unique_ptr<Keyring> keyring;  ///< Null without keys.
   zmq::context_t context{1, max_sockets};
   Poller poller;
   LinkIds link_ids;
@@ -54,11 +57,12 @@ class Socket {
   [[nodiscard]] bool readable();
   void revisit() { poller_.revisit(descriptor_); }
 
+  /// Passes on the events that have been reported so far.
+  void read_monitor();
+
   zmq::socket_t* operator->() { return &socket_; }
 
  private:
-  bool read_monitor();
-
   Poller& poller_;
   zmq::socket_t socket_;
   zmq::socket_t monitor_;

@@ -12,6 +12,8 @@
 #include <tuple>
 #include <variant>
 
+#include "wire/groups.hpp"
+
 namespace askbus::wire {
 
 using detail::Buffer;
@@ -46,7 +48,9 @@ struct Welcome {
   std::string_view name;  ///< The env's, or the broker's cluster.
   std::uint64_t incarnation = 0;
   std::uint64_t max_message_size = default_max_message_size;
-  auto fields() { return std::tie(version, role, name, incarnation, max_message_size); }
+  std::string_view principal = {};  ///< The name of the dialler's key, which its session frames must carry.
+
+  auto fields() { return std::tie(version, role, name, incarnation, max_message_size, principal); }
 };
 
 /// The listener will not have this link.
@@ -82,6 +86,8 @@ struct Presence {
     unknown,  ///< Nobody has it, but its owner may be on the way back.
     absent,   ///< Nobody has it.
     closed,   ///< The link of `incarnation` has just closed.
+    denied,   ///< The asker may not open a session to it.
+    cut_off,  ///< Neither may talk to the other, even in a session that is open.
   };
   std::string_view name;
   std::uint64_t incarnation = 0;
@@ -98,6 +104,7 @@ struct SessionHeader {
     goodbye = 8,  ///< The sender is leaving, and accepts nothing past `ack`.
     reset = 16,   ///< The sender has no such session.
     urge = 32,    ///< Acknowledge at once.
+    full = 64,    ///< With reset, in answer to an open: the sender has all the sessions that it may have.
   };
   std::string_view from;
   std::uint64_t from_incarnation = 0;
@@ -132,8 +139,8 @@ struct Unknown {
 };
 
 /// The index of each alternative is its kind on the wire.
-using Header =
-    std::variant<Hello, Welcome, Reject, Ping, Pong, Bye, Locate, Presence, SessionHeader, TapRecord, Unknown>;
+using Header = std::variant<Hello, Welcome, Reject, Ping, Pong, Bye, Locate, Presence, SessionHeader, TapRecord, Join,
+                            Follow, Withdraw, Members, Heard, Settled, Unknown>;
 
 /// A frame as read. It points into the bytes that it was read from.
 struct Frame {

@@ -25,6 +25,10 @@ class Asker {
   virtual void reply(const Payload& value) = 0;
   virtual void fail(const Error& cause) = 0;
 
+  /// The ask was turned away. Returns true if it will be tried elsewhere, so that it has not failed and is no dead
+  /// letter.
+  virtual bool hand_back(const Error& /*cause*/) { return false; }
+
   [[nodiscard]] TimePoint deadline() const { return deadline_; }
 
   /// Whether the caller has stopped waiting.

@@ -30,11 +30,18 @@ struct Payload {
   std::string_view body = {};
 };
 
+/// What is known of some messages, beyond their sender.
+struct Origin {
+  std::string principal;
+  std::string topic = {};
+};
+
 /// What goes with a message.
 struct Context {
   std::shared_ptr<Recipient> sender = {};
   std::shared_ptr<Asker> asker = {};  ///< Null for a message that was sent.
   std::shared_ptr<const std::string> traceparent = {};
+  std::shared_ptr<const Origin> origin = {};
 };
 
 /// An entry in an inbox: one message, or a run of them that came in one frame from one sender.

@@ -23,6 +23,20 @@ class Ledger {
   virtual void give_up(std::uint64_t id, ErrorCode why) = 0;
 };
 
+/// Has a copy of an ask's message, and other endpoints to try it on.
+class Keeper {
+ public:
+  virtual ~Keeper() = default;
+
+  /// Both are about an ask that certainly did not run.
+  [[nodiscard]] virtual bool moves_after(const Error& why) const = 0;
+  virtual void move(std::shared_ptr<Pending> ask, const Error& why) = 0;
+
+  // Any thread may call these, also while the ask moves.
+  [[nodiscard]] virtual bool is_at(const Recipient& endpoint) const = 0;
+  virtual void ended() = 0;
+};
+
 /// Something that ends exactly once, with a value or an Error. Once it has been started, any thread that holds
 /// a pointer to it may call it.
 class Pending : public Asker, public Alarm, public std::enable_shared_from_this<Pending> {
@@ -40,6 +54,10 @@ class Pending : public Asker, public Alarm, public std::enable_shared_from_this<
   /// The ask is leaving for another env. Returns false if it has already ended.
   bool depart(std::shared_ptr<Ledger> ledger, std::uint64_t id);
 
+  /// Holds `keeper` until the ask ends.
+  void keep_with(std::shared_ptr<Keeper> keeper);
+
+  bool hand_back(const Error& cause) override;
   bool begin(Runtime& runtime) override;
   void reply(const Payload& value) override;
   void fail(const Error& cause) override;
@@ -122,6 +140,7 @@ class Pending : public Asker, public Alarm, public std::enable_shared_from_this<
   std::unique_ptr<Error> cause_;
   std::unique_ptr<Job> job_;
   std::shared_ptr<Cell> cell_;
+  std::shared_ptr<Keeper> keeper_;
   std::shared_ptr<Ledger> ledger_;
   std::uint64_t id_ = 0;
   std::unique_ptr<std::condition_variable> sleepers_;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/groups/service.hpp"
+
+namespace askbus::detail {
+
+/// `cluster://CLUSTER/SERVICE`, with or without a key: posts to one member, and keeps an ask so that it can move.
+class ServiceRecipient final : public Recipient, public std::enable_shared_from_this<ServiceRecipient> {
+ public:
+  ServiceRecipient(std::shared_ptr<Runtime> runtime, const Uri& uri, std::optional<std::uint64_t> key = {});
+
+  /// The members that it may post to, once they are other than `unlike`.
+  [[nodiscard]] Future<Refs> members(std::optional<Refs> unlike, Duration limit);
+
+  [[nodiscard]] const EnvId& env() const override;
+  [[nodiscard]] std::string uri() const override;
+  double deliver(const Payload& message, const Postmark& postmark) override;
+  void signal(Signal signal, const std::shared_ptr<Pending>& watcher) override;
+  [[nodiscard]] bool has_room() const override;
+  [[nodiscard]] Pressure pressure() const override;
+  void tell_when_room(const std::shared_ptr<Pending>& waiter) override;
+  [[nodiscard]] std::string trouble() const override;
+
+ private:
+  class Errand;
+
+  const std::shared_ptr<Service> service_;
+  const std::optional<std::uint64_t> key_;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,94 @@
+#include "runtime/groups/subscriber.hpp"
+
+#include "runtime/runtime.hpp"
+
+namespace askbus::detail {
+
+Subscriber::Subscriber(std::shared_ptr<Cell> cell)
+    : Recipient(cell->shared_runtime(), cell->path(), cell->uid()), cell_(std::move(cell)) {}
+
+bool Subscriber::post(std::unique_ptr<Mail> mail, bool in_a_window) {
+  if (cell_->told_to_stop()) return false;
+  const bool reports_a_loss = mail->count == 1 && mail->front().name == missed_type;
+  if (stalled_ && !reports_a_loss && misses(*mail)) {
+    const std::string wait = format_duration(runtime().options().stall_timeout);
+    const Error why(ErrorCode::overloaded,
+                    concat("the subscriber is full, and has not moved for ", wait, " (stall_timeout)"));
+    return runtime().dead_letters().bury_all(*cell_, *mail, why), false;
+  }
+  const Inbox::Posted posted = cell_->post(mail, in_a_window && !cell_->inbox().overflows());
+  if (!posted.taken) runtime().dead_letters().bury_all(*cell_, *mail, cell_->inbox().refusal());
+  if (posted.crowded) start_looking();
+  return posted.crowded;
+}
+
+void Subscriber::tell_when_room(const std::shared_ptr<Pending>& waiter) {
+  std::unique_lock lock(mutex_);
+  const bool room = has_room();
+  if (!room) waiters_.add(waiter);
+  lock.unlock();
+  room ? waiter->reply({}) : start_looking();
+}
+
+bool Subscriber::misses(Mail& mail) {
+  constexpr std::size_t most_topics = 1024;
+  const std::scoped_lock lock(mutex_);
+  if (!stalled_) return false;
+  const std::string& topic = mail.context.origin->topic;
+  missed_[missed_.size() < most_topics || missed_.contains(topic) ? topic : "*"] += mail.count;
+  return true;
+}
+
+void Subscriber::start_looking() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(looking_, true)) return;
+    progress_ = cell_->pressure().progress;
+    moved_ = runtime().now();
+  }
+  look_later();
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): look() comes back here only after a timer, not from within this call
+void Subscriber::look_later() {
+  const auto drained = make_promise(cell_, {}, std::max<Duration>(runtime().options().stall_timeout / 4, Duration(1)));
+  drained->then_at_once(make_job([self = shared_from_this(), &ended = *drained] {
+    self->look(ended.cause() == nullptr || ended.cause()->code() != ErrorCode::timeout);
+  }));
+  cell_->tell_when_room(drained);
+}
+
+void Subscriber::look(bool drained) {
+  std::unique_lock lock(mutex_);
+  const TimePoint now = runtime().now();
+  const std::uint64_t progress = cell_->pressure().progress;
+  if (std::exchange(progress_, progress) != progress) moved_ = now;
+  const bool stalled = !drained && now - moved_ >= runtime().options().stall_timeout;
+  if (!stalled) report_what_was_missed();  // First, so that it is ahead of the next publication.
+  stalled_ = stalled;
+  looking_ = !drained;
+  const auto waiters = drained || stalled ? waiters_.take() : std::vector<std::shared_ptr<Pending>>();
+  lock.unlock();
+
+  for (const auto& waiter : waiters) waiter->reply({});
+  if (!drained) look_later();
+}
+
+void Subscriber::report_what_was_missed() {
+  for (const auto& [topic, count] : std::exchange(missed_, {})) {
+    Missed missed{.topic = topic, .count = count};
+    std::unique_ptr<Mail> mail = box<Missed>(&missed);
+    mail->context.origin = std::make_shared<const Origin>(Origin{.topic = topic});
+    cell_->post(mail, true);
+  }
+}
+
+std::shared_ptr<Subscriber> Audience::fullest() const {
+  std::shared_ptr<Subscriber> found;
+  for (const auto& each : subscribers) {
+    if (!each->has_room() && (!found || each->pressure().load > found->pressure().load)) found = each;
+  }
+  return found;
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/cell.hpp"
+
+namespace askbus::detail {
+
+/// An endpoint as publishers see it. When it is full it slows them, like any target. But once it has also stood still
+/// for stall_timeout it counts as having room, and misses what is published until it moves. Any thread may call it.
+class Subscriber final : public Recipient, public std::enable_shared_from_this<Subscriber> {
+ public:
+  explicit Subscriber(std::shared_ptr<Cell> cell);
+
+  /// Takes publications, whose context has their topic. Returns whether it is now full.
+  bool post(std::unique_ptr<Mail> mail, bool in_a_window);
+
+  [[nodiscard]] const EnvId& env() const override { return cell_->env(); }
+  double deliver(const Payload& message, const Postmark& postmark) override {
+    return cell_->deliver(message, postmark);
+  }
+  void signal(Signal signal, const std::shared_ptr<Pending>& watcher) override { cell_->signal(signal, watcher); }
+  [[nodiscard]] bool has_room() const override { return stalled_ || cell_->has_room(); }
+  [[nodiscard]] Pressure pressure() const override { return stalled_ ? Pressure() : cell_->pressure(); }
+  void tell_when_room(const std::shared_ptr<Pending>& waiter) override;
+
+ private:
+  bool misses(Mail& mail);
+  void start_looking();
+  void look_later();
+  void look(bool drained);
+  void report_what_was_missed();
+
+  const std::shared_ptr<Cell> cell_;
+  std::atomic<bool> stalled_ = false;  // Changed under the mutex.
+
+  std::mutex mutex_;  // Guards the rest.
+  bool looking_ = false;
+  std::uint64_t progress_ = 0;
+  TimePoint moved_;
+  WeakList<Pending> waiters_;
+  std::map<std::string, std::uint64_t> missed_;
+};
+
+/// The subscribers in this env to one topic.
+struct Audience {
+  std::shared_ptr<const Origin> origin;  ///< Of a publication under no key.
+  std::vector<std::shared_ptr<Subscriber>> subscribers;
+
+  /// The one to wait for, or null if all have room.
+  [[nodiscard]] std::shared_ptr<Subscriber> fullest() const;
+};
+
+}  // namespace askbus::detail

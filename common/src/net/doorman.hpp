@@ -1,0 +1,27 @@
+#pragma once
+
+#include "net/socket.hpp"
+
+namespace askbus::net {
+
+/// Answers libzmq when it asks whether a key may finish its handshake (the ZAP protocol, ZeroMQ RFC 27). Without this,
+/// anyone who knows the public key would get in. It belongs to its loop's thread.
+class Doorman {
+ public:
+  /// The loop has a keyring. Make this before the socket that it guards, and destroy it after.
+  explicit Doorman(Loop& loop);
+
+  /// Those of the key that `frame` came under. For a key that is no longer listed, they are removed().
+  [[nodiscard]] Rights rights_of(zmq::message_t& frame) const;
+
+ private:
+  bool read();
+  void answer(const std::vector<std::string>& request);
+  void log_refusal(std::string_view key, std::string_view address);
+
+  Loop& loop_;
+  Socket socket_;
+  TimePoint next_warning_;
+};
+
+}  // namespace askbus::net
