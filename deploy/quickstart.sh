@@ -28,6 +28,7 @@ if [[ -z ${ASKBUS_BIN:-} ]]; then
 fi
 
 work=$(mktemp -d)
+export TMPDIR=$work
 clean_up() {
   trap '' INT TERM HUP
   local pid

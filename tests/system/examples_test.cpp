@@ -6,6 +6,7 @@
 #include <fstream>
 #include <random>
 
+#include "support/scratch.hpp"
 #include "system/programs.hpp"
 
 namespace askbus::test {
@@ -92,12 +93,23 @@ Finished counted(const std::string& counts) { return {0, counts, "ready master\n
 class WordCount : public WithBroker {
  protected:
   Words master(const Words& files, const std::string& top = "0") {
-    return Words{program("wordcount-master"), address, "2", top} + files;
+    return Words{"env", "TMPDIR=" + spool.path(), program("wordcount-master"), address, "2", top} + files;
+  }
+
+  std::unique_ptr<Process> worker(const std::string& name) {
+    return std::make_unique<Process>(Words{program("wordcount-worker"), address, name},
+                                     Words{"TMPDIR=" + spool.path()});
+  }
+
+  static void freeze(const Process& process) {
+    process.signal(SIGSTOP);
+    ASSERT_EQ(waitpid(process.id(), nullptr, WUNTRACED), process.id());
   }
 
   Texts texts;
-  Process first{{program("wordcount-worker"), address, "first"}};
-  Process second{{program("wordcount-worker"), address, "second"}};
+  Scratch spool;
+  std::unique_ptr<Process> first = worker("first");
+  std::unique_ptr<Process> second = worker("second");
 };
 
 TEST_F(WordCount, CountsAsCoreutilsDoesWhateverTheFilesHold) {
@@ -113,6 +125,7 @@ TEST_F(WordCount, CountsAsCoreutilsDoesWhateverTheFilesHold) {
   const std::string expected = coreutils_counts(files);
   EXPECT_THAT(expected, testing::AllOf(HasSubstr("      1 one\n"), HasSubstr("      2 newline\n")));
   EXPECT_EQ(run(master(files)), counted(expected));
+  EXPECT_THAT(spool.names(), testing::IsEmpty());
 }
 
 TEST_F(WordCount, TheTopWordsAreSafeForATerminal) {
@@ -142,12 +155,27 @@ TEST_F(WordCount, TheChunksOfAKilledWorkerAreCountedOnceByAnother) {
   const std::string pipe = texts.pipe();
   Process counting(master({pipe}));
   counting.ready();
-  second.signal(SIGSTOP);
-  ASSERT_EQ(waitpid(second.id(), nullptr, WUNTRACED), second.id());
+  freeze(*second);
   ASSERT_EQ(run({"cp", text, pipe}), printed(""));
-  second.signal(SIGKILL);
+  second->signal(SIGKILL);
   EXPECT_EQ(counting.wait(), 0) << counting.err();
   EXPECT_TRUE(counting.out() == coreutils_counts({text}));
+}
+
+TEST_F(WordCount, AWorkerThatJoinsLateFinishesWhatTheKilledOnesLeft) {
+  const std::string text = texts.noise(1'200'000);
+  const std::string pipe = texts.pipe();
+  Process progress(askbus({"subscribe", "--count", "1", "wordcount.progress"}));
+  progress.ready();
+  Process counting(master({text, text, text, pipe}));
+  EXPECT_THAT(progress.next_line(), HasSubstr(R"("chunks_counted":1)"));
+  first->signal(SIGKILL);
+  second->signal(SIGKILL);
+
+  const auto late = worker("late");
+  ASSERT_EQ(run({"cp", text, pipe}), printed(""));
+  EXPECT_EQ(counting.wait(), 0) << counting.err();
+  EXPECT_TRUE(counting.out() == coreutils_counts({text, text, text, text}));
 }
 
 /// The script, on the programs of this build, as the leader of a process group, as it is at a terminal.

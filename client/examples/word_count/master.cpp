@@ -40,7 +40,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   askbus::RpcEnv env({.name = "master", .brokers = {argv[1]}, .ask_timeout = askbus::forever});
-  const auto master = env.setup_endpoint<word_count::Master>({.name = "master", .reentrant = true, .own_thread = true});
+  const auto master = env.setup_endpoint<word_count::Master>({.name = "master", .own_thread = true});
   master.ask(word_count::AwaitWorkers{*workers}).get();
   std::cerr << "ready master\n";
   print(master.ask(word_count::CountFiles{{argv + 4, argv + argc}}).get(), *top);

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "chunks.hpp"
+#include "spool.hpp"
 
 namespace word_count {
 
@@ -17,35 +18,24 @@ struct CountFiles {
   using Reply = Counts;
 };
 
-/// Deals chunks of text out to its workers, and deals a chunk again if its worker is lost. Set it up as reentrant, so
-/// that workers can come and go during a count, and with its own thread, because it reads files.
+/// Deals chunks of text out to the workers, who may come and go, and deals a chunk again if its worker is lost.
+/// Set it up with its own thread, because it reads files.
 class Master : public askbus::RpcEndpoint {
  public:
-  using Handles = askbus::Messages<RegisterWorker, AwaitWorkers, CountFiles>;
+  using Handles = askbus::Messages<AwaitWorkers, CountFiles>;
 
-  void receive(const RegisterWorker& message) {
-    watch(message.worker);
-    workers_.push_back(message.worker);
-    answer_waiters();
-  }
-
-  void on_terminated(const askbus::Terminated& worker) { std::erase(workers_, worker.ref); }
-
-  void receive_and_reply(AwaitWorkers wanted, askbus::Responder<void> responder) {
-    waiters_.emplace_back(wanted.count, std::move(responder));
-    answer_waiters();
-  }
+  askbus::Task<> receive_and_reply(AwaitWorkers wanted) { co_await await_workers(wanted.count); }
 
   askbus::Task<Counts> receive_and_reply(CountFiles job) {
     Counts total;
-    std::deque<Assignment> running;
     for (const std::string& path : job.paths) {
       for (Chunks chunks(path); !chunks.empty();) {
-        running.push_back(co_await assign(chunks.take()));
-        while (running.size() > chunks_a_worker * workers_.size()) co_await collect_oldest(running, total);
+        const std::size_t workers = co_await await_workers(1);
+        assign(spool_.add(chunks.take()));
+        while (running_.size() > chunks_a_worker * workers) co_await collect_oldest(total);
       }
     }
-    while (!running.empty()) co_await collect_oldest(running, total);
+    while (!running_.empty()) co_await collect_oldest(total);
     co_return total;
   }
 
@@ -53,41 +43,42 @@ class Master : public askbus::RpcEndpoint {
   static constexpr std::size_t chunks_a_worker = 4;
 
   struct Assignment {
-    std::string text;
+    std::string chunk;
     askbus::Future<Counts> counts;
   };
 
-  askbus::Task<Assignment> assign(std::string text) {
-    while (workers_.empty()) co_await self().ask<AwaitWorkers>(1U);
-    askbus::Future<Counts> counts = workers_[turn_++ % workers_.size()].ask<CountWords>(text);
-    co_return Assignment{std::move(text), std::move(counts)};
+  /// Gives how many there are.
+  askbus::Task<std::size_t> await_workers(std::size_t wanted) {
+    std::vector<askbus::RpcEndpointRef> members = co_await workers_.identify();
+    while (members.size() < wanted) members = co_await workers_.next_change(members);
+    co_return members.size();
   }
 
-  askbus::Task<> collect_oldest(std::deque<Assignment>& running, Counts& total) {
-    Assignment oldest = std::move(running.front());
-    running.pop_front();
+  void assign(const std::string& chunk) { running_.push_back({chunk, workers_.ask<CountWords>(spool_.uri_of(chunk))}); }
+
+  // The service never repeats an ask that may have run. Only the master knows that counting twice does no harm.
+  askbus::Task<> collect_oldest(Counts& total) {
+    const Assignment oldest = std::move(running_.front());
+    running_.pop_front();
     try {
       const Counts counts = co_await oldest.counts;
       for (const auto& [word, count] : counts) total[word] += count;
+      spool_.remove(oldest.chunk);
+      publish("wordcount.progress", Progress{++counted_});
       co_return;
     } catch (const askbus::Error& error) {
       using enum askbus::ErrorCode;
-      if (error.code() != unreachable && error.code() != stopped && error.code() != shutting_down) throw;
+      const bool no_worker_left = error.code() == not_found && !error.may_have_run();
+      if (!no_worker_left && error.code() != unreachable && error.code() != shutting_down) throw;
     }
-    running.push_back(co_await assign(std::move(oldest.text)));
+    co_await await_workers(1);
+    assign(oldest.chunk);
   }
 
-  void answer_waiters() {
-    std::erase_if(waiters_, [this](const auto& waiter) {
-      const auto& [wanted, responder] = waiter;
-      if (workers_.size() >= wanted) responder.reply();
-      return workers_.size() >= wanted;
-    });
-  }
-
-  std::vector<askbus::RpcEndpointRef> workers_;
-  std::vector<std::pair<std::size_t, askbus::Responder<void>>> waiters_;
-  std::size_t turn_ = 0;
+  askbus::Selection workers_ = select("cluster://default/wordcount");
+  Spool spool_{env()};
+  std::deque<Assignment> running_;
+  std::size_t counted_ = 0;
 };
 
 }  // namespace word_count

@@ -1,34 +1,35 @@
-// Counts words for whichever master is there, until it is killed.
+// Counts words for whichever master asks, until it is killed.
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 
 #include "messages.hpp"
 
 namespace word_count {
 
+/// Set it up with its own thread, because it waits for files.
 struct Worker : askbus::RpcEndpoint {
   using Handles = askbus::Messages<CountWords>;
 
-  askbus::Task<> on_start() { return register_with_master(); }
-  askbus::Task<> on_terminated(const askbus::Terminated& /*master*/) { return register_with_master(); }
+  /// This registers it with every master, also with one that starts, or starts again, later.
+  askbus::Task<> on_start() {
+    co_await join("wordcount");
+    std::cerr << "ready " + env().name() + "\n";
+  }
 
-  static Counts receive_and_reply(const CountWords& task) {
+  Counts receive_and_reply(const CountWords& task) {
+    const auto copy = std::filesystem::temp_directory_path() / ("wordcount-" + std::to_string(env().id().incarnation));
+    env().fetch_file(task.uri, copy);
+    std::ifstream text(copy, std::ios::binary);
+    std::filesystem::remove(copy);
+
     Counts counts;
-    const std::string& text = task.text;
-    for (std::size_t start = text.find_first_not_of(spaces); start != std::string::npos;) {
-      const std::size_t end = text.find_first_of(spaces, start);
-      ++counts[text.substr(start, end - start)];
-      start = text.find_first_not_of(spaces, end);
-    }
+    for (std::string word; text >> word;) ++counts[word];
+    if (!text.eof()) throw std::runtime_error("cannot read " + copy.string());
     return counts;
   }
 
- private:
-  /// Either the message arrives, or the watch says that the master is gone. So there is nothing to retry.
-  askbus::Task<> register_with_master() {
-    const auto master = co_await env().async_wait_for_endpoint("askbus://master/user/master", askbus::forever);
-    watch(master);
-    master.send(RegisterWorker{self()});
-  }
+  void on_stop() { env().shutdown(); }
 };
 
 }  // namespace word_count
@@ -39,9 +40,9 @@ int main(int argc, char** argv) try {
     return 2;
   }
   askbus::RpcEnv env({.name = argv[2], .brokers = {argv[1]}});
-  env.setup_endpoint<word_count::Worker>("worker");
-  std::cerr << "ready " + env.name() + "\n";
+  env.setup_endpoint<word_count::Worker>({.name = "worker", .own_thread = true});
   env.await_termination();
+  return 1;  // The worker could not start, and the log says why.
 } catch (const std::exception& error) {
   std::cerr << "wordcount-worker: " << askbus::printable(error.what()) << '\n';
   return 1;
