@@ -31,7 +31,7 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now) {
 
   const wire::Buffer notice = wire::encode_frame(
       wire::Presence{.name = env.info.name, .incarnation = env.info.incarnation, .status = Status::closed});
-  for (const LinkId contact : env.contacts) {
+  for (const auto& [contact, vouches] : env.contacts) {
     envs_.at(contact).contacts.erase(link);
     links_.send(contact, notice.view());
   }
@@ -59,12 +59,16 @@ std::optional<LinkId> Directory::on_frame(LinkId link, const wire::Frame& frame,
   return std::nullopt;
 }
 
+// Both are told, since the one that has lost its right cannot be trusted to end the session.
 void Directory::review_rights() {
   for (auto& [link, env] : envs_) {
     if (env.info.rights.removed()) continue;  // Its link is about to end, and its contacts are to hear so.
-    std::erase_if(env.contacts, [this, &env = env](LinkId contact) {
-      const Env& other = envs_.at(contact);
-      return !other.info.rights.removed() && !may_converse(env, other);
+    std::erase_if(env.contacts, [this, link = link, &info = env.info](const auto& contact) {
+      Env& other = envs_.at(contact.first);
+      if (!contact.second || other.info.rights.removed() || info.rights.may_talk_to(other.info.name)) return false;
+      forbid(link, {other.info.name, other.info.incarnation, Status::revoked});
+      forbid(contact.first, {info.name, info.incarnation, Status::revoked});
+      return other.contacts.erase(link), true;
     });
   }
   groups_.review_rights();
@@ -88,9 +92,9 @@ void Directory::claim_name(LinkId link) {
 // The same env has dialled again before its old link was seen to close.
 void Directory::replace(LinkId old_link, LinkId link) {
   Env& env = envs_.at(link) = std::move(envs_.extract(old_link).mapped());
-  for (const LinkId contact : env.contacts) {
-    envs_.at(contact).contacts.erase(old_link);
-    envs_.at(contact).contacts.insert(link);
+  for (const auto& [contact, vouches] : env.contacts) {
+    auto& theirs = envs_.at(contact).contacts;
+    theirs[link] = theirs.extract(old_link).mapped();
   }
   groups_.on_closed(old_link, false);
   links_.reject(old_link, {ErrorCode::unreachable, "a newer link from the same env has replaced this one"});
@@ -105,28 +109,32 @@ void Directory::refuse_claimants(Env& holder) {
 }
 
 std::optional<LinkId> Directory::route(LinkId from, const wire::SessionHeader& header, TimePoint now) {
-  if (header.peer_token == 0 && !envs_.at(from).info.rights.may_talk_to(header.to)) {
-    return forbid(from, {header.to, header.to_incarnation, Status::denied}), std::nullopt;
-  }
+  const auto refuse = [&](Status status) {
+    return forbid(from, {header.to, header.to_incarnation, status}), std::nullopt;
+  };
+  const bool opens = header.peer_token == 0;
+  if (opens && !envs_.at(from).info.rights.may_talk_to(header.to)) return refuse(Status::denied);
   if (const auto holder = holders_.find(header.to); holder != holders_.end()) {
     const LinkId to = holder->second;
-    Env& target = envs_.at(to);
-    if (target.info.incarnation == header.to_incarnation) {
-      if (to == from || target.contacts.contains(from)) return to;
-      if (!may_converse(envs_.at(from), target))
-        return forbid(from, {header.to, header.to_incarnation, Status::cut_off}), std::nullopt;
-      target.contacts.insert(from);
-      envs_.at(from).contacts.insert(to);
-      return to;
-    }
+    if (to != from && !connect(from, to, opens)) return refuse(Status::cut_off);
+    if (envs_.at(to).info.incarnation == header.to_incarnation) return to;
   }
   tell_presence(from, header.to, now);
   return std::nullopt;
 }
 
-// Either may have opened the session. A frame that only pretends to be in one is reset by the env that gets it.
-bool Directory::may_converse(const Env& a, const Env& b) {
-  return a.info.rights.may_talk_to(b.info.name) || b.info.rights.may_talk_to(a.info.name);
+// If this broker did not see the session open, either may have opened it. A frame that only pretends to be in a session
+// is reset by the env that gets it.
+bool Directory::connect(LinkId from, LinkId to, bool opens) {
+  Env& source = envs_.at(from);
+  if (!opens && source.contacts.contains(to)) return true;
+  Env& target = envs_.at(to);
+  const bool forth = opens || source.info.rights.may_talk_to(target.info.name);
+  const bool back = !opens && target.info.rights.may_talk_to(source.info.name);
+  if (!forth && !back) return false;
+  source.contacts[to] = forth;
+  target.contacts[from] = back;
+  return true;
 }
 
 void Directory::forbid(LinkId link, const wire::Presence& presence) {

@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "groups.hpp"
@@ -34,15 +33,16 @@ class Directory {
  private:
   struct Env {
     LinkInfo info;
-    std::unordered_set<LinkId> contacts;  ///< May talk with it, and are told when this link closes.
-    std::vector<LinkId> claimants;        ///< Want this env's name, and wait to hear if it is alive.
+    /// They may talk with it, and are told when this link closes. True if their session rests on this env's right.
+    std::unordered_map<LinkId, bool> contacts;
+    std::vector<LinkId> claimants;  ///< Want this env's name, and wait to hear if it is alive.
   };
 
   void claim_name(LinkId link);
   void replace(LinkId old_link, LinkId link);
   void refuse_claimants(Env& holder);
   std::optional<LinkId> route(LinkId from, const wire::SessionHeader& header, TimePoint now);
-  static bool may_converse(const Env& a, const Env& b);
+  bool connect(LinkId from, LinkId to, bool opens);
   void forbid(LinkId link, const wire::Presence& presence);
   void list(LinkId link, std::uint64_t id);
   void tell_presence(LinkId link, std::string_view name, TimePoint now);

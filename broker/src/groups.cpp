@@ -7,6 +7,12 @@ namespace askbus::broker {
 
 using wire::GroupKind;
 
+/// A follower that never answers must not make joins fail. This is within an env's usual connect_timeout.
+constexpr Duration patience_with_followers = std::chrono::seconds(10);
+
+/// Of one group by one env. A new one may come before the old one is withdrawn.
+constexpr std::size_t max_follows = 4;
+
 Groups::Groups(InboundLinks& links, std::string cluster, Duration reconnect_grace, TimePoint now)
     : links_(links),
       cluster_(std::move(cluster)),
@@ -80,10 +86,12 @@ TimePoint Groups::tick(TimePoint now) {
   for (; !broken_links_.empty() && broken_links_.front().first <= now; broken_links_.pop_front()) {
     remove_all(broken_links_.front().second);
   }
+  while (!awaiting_.empty() && awaiting_.begin()->second <= now) settle(awaiting_.extract(awaiting_.begin()).key());
   if (now >= complete_) {
     for (const Serial serial : std::exchange(early_, {})) settle(serial);
   }
-  return std::min(early_.empty() ? never : complete_, broken_links_.empty() ? never : broken_links_.front().first);
+  return std::min({early_.empty() ? never : complete_, broken_links_.empty() ? never : broken_links_.front().first,
+                   awaiting_.empty() ? never : awaiting_.begin()->second});
 }
 
 void Groups::join(LinkId link, const LinkInfo& env, const wire::Join& request) {
@@ -100,8 +108,9 @@ void Groups::join(LinkId link, const LinkInfo& env, const wire::Join& request) {
       Listing& follow = listings_.at(each);
       tell(follow, join.member.view());
       ++join.awaited;
+      awaiting_[serial] = now_ + patience_with_followers;
       follow.unheard.emplace_back(follow.told, serial);
-      if (follow.unheard.size() > wire::max_listings) heard(follow, follow.unheard.front().first);
+      while (!awaiting_.contains(follow.unheard.front().second)) follow.unheard.pop_front();
       if (early_.erase(each) > 0) settle(each);
     }
   }
@@ -139,6 +148,10 @@ std::pair<Groups::Serial, bool> Groups::enter(Listing listing) {
                 concat("an env may join and follow at most ", wire::max_listings, " services and topics"));
   }
   if (is_new) {
+    if (!listing.joins && ++follows_[listing.following()] > max_follows) {
+      --follows_[listing.following()];
+      throw Error(ErrorCode::overloaded, "this env follows that group already");
+    }
     Group& group = table_of(listing)[listing.name];
     (listing.joins ? group.joins : group.follows).insert(serial);
     by_key_.emplace(listing.key, serial);
@@ -162,6 +175,8 @@ void Groups::remove(Serial serial) {
   by_key_.erase(listing.key);
   by_link_.at(listing.link).erase(serial);
   early_.erase(serial);
+  awaiting_.erase(serial);
+  if (!listing.joins && --follows_.at(listing.following()) == 0) follows_.erase(listing.following());
   heard(listing, listing.told);
 }
 
@@ -174,8 +189,8 @@ void Groups::remove_all(LinkId link) {
 
 void Groups::heard(Listing& follow, std::uint64_t number) {
   for (; !follow.unheard.empty() && follow.unheard.front().first <= number; follow.unheard.pop_front()) {
-    const auto join = listings_.find(follow.unheard.front().second);
-    if (join != listings_.end() && --join->second.awaited == 0) settle(join->first);
+    const auto join = awaiting_.find(follow.unheard.front().second);
+    if (join != awaiting_.end() && --listings_.at(join->first).awaited == 0) settle(awaiting_.extract(join).key());
   }
 }
 
@@ -194,7 +209,7 @@ std::optional<Error> Groups::denial_of(const Listing& join) {
 // A publication must reach every subscriber, so topics wait for a complete directory. A service needs only a member.
 void Groups::settle(Serial serial) {
   const Listing& listing = listings_.at(serial);
-  if (listing.awaited > 0) return;
+  if (awaiting_.contains(serial)) return;
   if (now_ < complete_ && (listing.kind == GroupKind::topic || services_.at(listing.name).joins.empty())) {
     return void(early_.insert(serial));
   }

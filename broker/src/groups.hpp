@@ -32,6 +32,7 @@ class Groups {
 
  private:
   using Key = std::tuple<std::string, std::uint64_t, std::uint64_t>;  // The env's name and incarnation, and its id.
+  using Following = std::tuple<std::string, std::uint64_t, wire::GroupKind, std::string>;  // The env, and a group.
   using Serial = std::uint64_t;
   using Serials = std::set<Serial>;
 
@@ -50,6 +51,7 @@ class Groups {
     std::deque<std::pair<std::uint64_t, Serial>> unheard = {};  ///< and the joins that wait for each number.
 
     [[nodiscard]] std::uint64_t id() const { return std::get<2>(key); }
+    [[nodiscard]] Following following() const { return {std::get<0>(key), std::get<1>(key), kind, name}; }
   };
 
   struct Group {
@@ -86,6 +88,8 @@ class Groups {
   Table patterns_;
   Serials early_;  // To be settled when the directory is complete.
   std::deque<std::pair<TimePoint, LinkId>> broken_links_;
+  std::map<Serial, TimePoint> awaiting_;  // Joins, and when they stop waiting for their followers.
+  std::map<Following, std::size_t> follows_;
 };
 
 }  // namespace askbus::broker

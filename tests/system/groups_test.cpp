@@ -128,6 +128,7 @@ TEST_F(Groups, AFrozenSubscriberIsDroppedAndOnceThawedIsToldWhatItMissed) {
   const int missed = std::stoi(line.substr(line.find_first_of("0123456789")));
   EXPECT_GE(arrived + missed, count);
   EXPECT_LE(missed, count);
+  EXPECT_EQ(publisher.stats().dead_letters, missed);
 
   publisher.publish("news", "last");
   EXPECT_THAT(frozen.next_line(), HasSubstr("last"));

@@ -12,7 +12,10 @@ void Announcer::take(Doorbell::Announcement announcement, TimePoint now) {
     for (const LinkId broker : links_.brokers_up()) links_.network().send(broker, wire::Withdraw{id}, {});
     return;
   }
-  const Entry& entry = entries_[id] = {std::move(announcement.listing), after(now, options_.connect_timeout)};
+  Entry& entry = entries_[id];
+  entry = {.listing = std::move(announcement.listing),
+           .complain_at = after(now, options_.connect_timeout),
+           .ever_accepted = std::move(entry.ever_accepted)};
   unsettled_.insert(id);
   for (const LinkId broker : links_.brokers_up()) tell(broker, entry);
 }
@@ -31,6 +34,7 @@ void Announcer::take(LinkId broker, const wire::Frame& frame, TimePoint now) {
   Entry& entry = entries_.at(settled->id);
   if (settled->code.empty()) {
     entry.answers[broker] = std::nullopt;
+    entry.ever_accepted.insert(broker);
     entry.stop_waiting_at = std::min(entry.stop_waiting_at, now + 2 * options_.heartbeat);
   } else {
     entry.answers[broker] =
@@ -88,11 +92,12 @@ void Announcer::take_members(LinkId broker, const wire::Members& news, std::stri
 void Announcer::judge(std::uint64_t id, TimePoint now) {
   Entry& entry = entries_.at(id);
   if (entry.answers.empty()) return;
-  const bool all_answered =
-      std::ranges::all_of(links_.brokers_up(), [&](LinkId broker) { return entry.answers.contains(broker); });
+
   const bool refused = std::ranges::all_of(entry.answers, [](const auto& each) { return each.second.has_value(); });
   if (refused) entry.stop_waiting_at = never;
-  if (!all_answered && now < entry.stop_waiting_at) return;
+  const auto has_answered = [&](LinkId broker) { return entry.answers.contains(broker); };
+  if (refused && !std::ranges::all_of(entry.ever_accepted, has_answered)) return;
+  if (!std::ranges::all_of(links_.brokers_up(), has_answered) && now < entry.stop_waiting_at) return;
 
   const bool first = unsettled_.erase(id) > 0;
   if (std::exchange(entry.refused, refused) == refused && !first) return;

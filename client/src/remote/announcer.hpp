@@ -31,6 +31,7 @@ class Announcer {
     TimePoint complain_at;
     TimePoint stop_waiting_at = never;  ///< For the brokers that are slower than the first to accept.
     std::map<LinkId, Answer> answers = {};
+    std::set<LinkId> ever_accepted = {};
     bool refused = false;
   };
 

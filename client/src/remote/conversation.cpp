@@ -128,9 +128,15 @@ void Conversation::take_presence(LinkId broker, const wire::Presence& presence, 
   now_ = now;
   const bool about_peer = presence.incarnation == peer_->incarnation();
   if (presence.status == Status::here && about_peer) return void(denied_by_.erase(broker));
+  if (presence.status == Status::revoked) {
+    const bool direct = session_.route() && !links_.find(*session_.route())->to_broker;
+    if (!about_peer || direct) return;
+    return session_.abort(
+        {ErrorCode::denied, "the permit by which the session was opened has lost that right (`talk_to`)", true});
+  }
   const bool forbids = presence.status == Status::denied || presence.status == Status::cut_off;
   if ((forbids || presence.status == Status::closed) && !about_peer) return;
-  if (presence.status == Status::denied && session_.has_opened()) return;  // The peer has opened it.
+  if (presence.status == Status::denied && session_.peer_is_opening(now)) return;
   forbidden_ = forbidden_ || forbids;
   bounced_ = true;
   if (forbids || presence.status == Status::absent || presence.status == Status::here) denied_by_.insert(broker);
@@ -261,7 +267,7 @@ void Conversation::look_for_peer() {
   }
   const std::vector<LinkId> known = routes();
   const bool brokers_deny = std::ranges::all_of(known, [this](LinkId link) { return denied_by_.contains(link); });
-  if (forbidden_ && brokers_deny) return session_.abort(may_not_talk_to(peer_->name(), session_.has_opened()));
+
   const std::string address = peer_->id().address;
   const bool worth_dialling =
       known.empty() || bounced_ || now_ - session_.searching_since() >= runtime_.options().heartbeat;
@@ -271,6 +277,13 @@ void Conversation::look_for_peer() {
   const bool dial_failed = dialled != nullptr && dialled->failure && dialled->failed_at >= session_.searching_since();
   peer_->set_trouble(dial_failed ? dialled->failure->what() : links_.broker_trouble());
   troubled_ = true;
+
+  const bool no_direct_way = address.empty() || (dial_failed && dialled->failure->code() != ErrorCode::unreachable) ||
+                             (dialled != nullptr && dialled->up);
+  if (brokers_deny && no_direct_way) {
+    const std::optional<Error> denial = forbidden_ ? may_not_talk_to(peer_->name()) : links_.denial_by_brokers();
+    if (denial) return session_.abort(denial->reworded(denial->what(), session_.has_opened()));
+  }
 
   // A peer that has been heard may have opened its side, and be sending.
   if (ever_heard_ || !brokers_deny || !links_.broker_trouble().empty()) return;

@@ -177,7 +177,7 @@ void Dialer::on_event(int event, int value) {
 // A listener that cannot decrypt the first command only closes the connection, as one that is dying does. So a wrong
 // public key cannot be told for certain, and is tried again like any outage.
 void Dialer::on_failed_handshake(int event, int value) {
-  if (broken_) return;
+  if (broken_ || up_) return break_off(ErrorCode::unreachable, "what it sent could not be decrypted");
   if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
     return break_off(ErrorCode::denied, "it has no permit for this side's key");
   if (event == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL && value == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) {

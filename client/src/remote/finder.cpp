@@ -26,7 +26,7 @@ void Finder::take_presence(LinkId broker, const wire::Presence& presence, TimePo
   const auto search = std::ranges::find_if(searches_, [&](const Search& each) {
     return each.alias->env.address.empty() && each.alias->env.name == presence.name;
   });
-  if (search == searches_.end() || presence.status == Status::closed || presence.status == Status::cut_off) return;
+  if (search == searches_.end() || presence.status == Status::closed || presence.status > Status::denied) return;
   if (presence.status == Status::here) {
     found_(search->alias, presence.name, presence.incarnation);
     return void(searches_.erase(search));
@@ -99,8 +99,9 @@ bool Finder::advance_by_name(Search& search, TimePoint now) {
   const bool the_rest_are_frozen = search.denied == search.answered && waited >= 2 * options_.heartbeat;
   const std::string absence = concat("no env named ", quote(name), " is on the broker");
   if (!brokers.empty() && !search.denied.empty() && (all_in(search.denied) || the_rest_are_frozen)) {
-    return fail(*search.alias, search.forbidden ? may_not_talk_to(name, false) : Error(ErrorCode::not_found, absence));
+    return fail(*search.alias, search.forbidden ? may_not_talk_to(name) : Error(ErrorCode::not_found, absence));
   }
+  if (const std::optional<Error> denial = links_.denial_by_brokers()) return fail(*search.alias, *denial);
   if (brokers.empty()) return !keep_trying(search, links_.broker_trouble(), now);
   return !keep_trying(search, search.answered.empty() ? "the broker has not answered" : absence, now);
 }

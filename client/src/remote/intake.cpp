@@ -37,10 +37,10 @@ void Intake::take(std::string_view envelopes, TimePoint now) {
   wire::EnvelopeReader reader(envelopes);
   for (const char* start = envelopes.data(); reader.next(); start = reader.rest().data()) {
     const wire::Envelope& envelope = *reader;
-    const bool continues = run.count > 0 && run.count < longest_run && envelope.kind == Kind::send &&
-                           run.first.kind == Kind::send && envelope.same_route &&
-                           envelope.traceparent == run.first.traceparent &&
-                           std::max(envelope.body.size(), run.first.body.size()) <= limit;
+    const bool continues =
+        run.count > 0 && run.count < longest_run && envelope.kind == Kind::send && run.first.kind == Kind::send &&
+        envelope.same_route && envelope.traceparent == run.first.traceparent && envelope.type != detail::missed_type &&
+        run.first.type != detail::missed_type && std::max(envelope.body.size(), run.first.body.size()) <= limit;
     if (continues) {
       run.bytes = {run.bytes.data(), reader.rest().data()};
       ++run.count;

@@ -29,7 +29,7 @@ Peer* peer_of(const Destination& to) { return to.peer ? to.peer.get() : to.alias
 void give_up_on(detail::Runtime& runtime, const EnvId& env, const wire::Envelope& envelope, Pending* pending,
                 const Error& why) {
   if (pending != nullptr && pending->hand_back(why)) return;
-  if (why.code() == ErrorCode::unreachable) runtime.groups().count_lost(env.incarnation, envelope.route.target);
+  if (why.code() == ErrorCode::unreachable) runtime.groups().count_lost(env, envelope.route.target);
   if (envelope.kind == wire::Kind::send || envelope.kind == wire::Kind::ask || envelope.kind == wire::Kind::stop) {
     const Uri target{.env = env.name, .address = env.address, .path = std::string(envelope.route.target)};
     runtime.dead_letters().publish(target.to_string(), {.name = envelope.type, .body = envelope.body}, why);

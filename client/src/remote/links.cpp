@@ -105,9 +105,17 @@ std::string Links::broker_trouble() const {
   return trouble;
 }
 
-Error may_not_talk_to(std::string_view env, bool may_have_run) {
-  return {ErrorCode::denied, concat("this env's key may not talk to env ", quote(env), " (`talk_to` in its permit)"),
-          may_have_run};
+std::optional<Error> Links::denial_by_brokers() const {
+  const auto denies = [this](LinkId id) {
+    const std::optional<Error>& failure = links_.at(id).failure;
+    return failure && failure->code() == ErrorCode::denied;
+  };
+  return !brokers_.empty() && std::ranges::all_of(brokers_, denies) ? links_.at(brokers_.front()).failure
+                                                                    : std::nullopt;
+}
+
+Error may_not_talk_to(std::string_view env) {
+  return {ErrorCode::denied, concat("this env's key may not talk to env ", quote(env), " (`talk_to` in its permit)")};
 }
 
 }  // namespace askbus::remote

@@ -51,6 +51,9 @@ class Links {
   /// Why no broker is up, or nothing if one is.
   [[nodiscard]] std::string broker_trouble() const;
 
+  /// If every broker denies this env's key: what one of them said.
+  [[nodiscard]] std::optional<Error> denial_by_brokers() const;
+
  private:
   Network& network_;
   const EnvOptions& options_;
@@ -61,6 +64,6 @@ class Links {
 };
 
 /// What a broker means by a Presence that forbids.
-Error may_not_talk_to(std::string_view env, bool may_have_run);
+Error may_not_talk_to(std::string_view env);
 
 }  // namespace askbus::remote

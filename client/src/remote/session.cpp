@@ -58,6 +58,7 @@ Session::Heard Session::receive_open(LinkId route, const Header& header, TimePoi
   // The open may be stale, so its token is only echoed. It is believed when it comes back with this side's own.
   if (!opening_ && !has_opened()) heard_ = now;
   grace_ends_ = never;  // The answer may open the peer's side, which must not find this one gone.
+  invitation_ends_ = now + options_.heartbeat;
   Header reply = this->header(Header::probe | Header::answer);
   reply.peer_token = header.token;
   wire_.transmit(route, reply, {});

@@ -79,6 +79,9 @@ class Session {
   [[nodiscard]] bool has_opened() const { return peer_token_ != 0; }
   [[nodiscard]] std::optional<LinkId> route() const { return route_; }
   [[nodiscard]] bool in_contact() const { return is_open() && route_ && grace_ends_ == never; }
+  /// Whether it has opened, or the peer has just asked for that.
+  [[nodiscard]] bool peer_is_opening(TimePoint now) const { return has_opened() || now < invitation_ends_; }
+
   [[nodiscard]] bool searching() const { return next_probe_ != never; }
   [[nodiscard]] TimePoint searching_since() const { return searching_since_; }
   [[nodiscard]] std::size_t peer_max_message_size() const { return peer_max_message_size_; }
@@ -144,6 +147,7 @@ class Session {
   TimePoint next_gap_report_;
   TimePoint ack_due_ = never;
 
+  TimePoint invitation_ends_;
   TimePoint heard_;
   TimePoint spoke_;
   TimePoint grace_ends_ = never;

@@ -36,6 +36,13 @@ void Calls::interrupt() {
   }
 }
 
+void Calls::fail_waits_on_self() {
+  if (!block_mail()) return;
+  for (const Call& call : calls_) {
+    if (call.awaited && blocks_mail(call)) call.awaited->fail_if_waiting_on(cell_);
+  }
+}
+
 void Calls::keep_until_settled(std::shared_ptr<void> token) {
   if (cell_.handles_a_message()) tokens_.push_back(std::move(token));
 }

@@ -36,6 +36,9 @@ class Calls {
   /// Every await that is under way, or that one of these calls makes later, throws `cancelled`.
   void interrupt();
 
+  /// Fails the asks to this endpoint that it cannot answer because it awaits them.
+  void fail_waits_on_self();
+
   /// Keeps `token` until no message is being handled.
   void keep_until_settled(std::shared_ptr<void> token);
 

@@ -1,5 +1,6 @@
 #include "runtime/cell.hpp"
 
+#include "runtime/groups/groups.hpp"
 #include "runtime/notice.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/this_thread.hpp"
@@ -40,6 +41,7 @@ double Cell::deliver(const Payload& message, const Postmark& postmark) {
                    .asker = postmark.pending,
                    .traceparent = postmark.traceparent};
   const bool pill = message.name == poison_pill_type;
+  if (pill) leave_services();
   const Inbox::Posted posted = post(mail, pill && !pill_queued_.exchange(true));
   if (!posted.taken) {
     // A second pill would never have been handled, so a full inbox is no reason to trouble its sender.
@@ -85,6 +87,7 @@ void Cell::obey(Signal signal, const std::shared_ptr<Asker>& watcher) {
     return watcher ? watcher->fail(*denial) : runtime().dead_letters().publish(uri(), {.name = stop_type}, *denial);
   }
   if (signal == Signal::stop) return stop();
+  if (signal == Signal::graceful_stop) leave_services();
   add_watcher(watcher);
   if (signal == Signal::graceful_stop && !pill_queued_.exchange(true))
     post_notice(make_job([this] { life_.poison(); }));
@@ -100,7 +103,13 @@ void Cell::keep_until_handled(std::shared_ptr<void> token) {
   });
 }
 
+// As soon as it is known that it will stop, so that messages go to the members that will not.
+void Cell::leave_services() {
+  if (member_.exchange(false)) runtime().groups().memberships().leave_services(uid());
+}
+
 void Cell::stop() {
+  leave_services();
   if (!told_to_stop_.exchange(true)) control([](Cell& cell) { cell.life_.stop(); });
 }
 
@@ -119,6 +128,7 @@ void Cell::end_timers() {
 }
 
 void Cell::close_mail(const std::string& epitaph) {
+  leave_services();
   const Error why = epitaph.empty() && runtime().shutting_down() ? runtime().shutdown_error() : has_stopped(epitaph);
   for (Chain<Mail> queued = inbox_.close_mail(why); !queued.empty(); queued.pop()) {
     runtime().dead_letters().bury_all(*this, queued.front(), why);

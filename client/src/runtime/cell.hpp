@@ -54,6 +54,7 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
 
   /// Asks no permission.
   void stop();
+  void mark_as_member() { member_ = true; }
   [[nodiscard]] bool told_to_stop() const { return told_to_stop_; }
 
   [[nodiscard]] std::string_view name() const;
@@ -95,6 +96,7 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
 
   Extras& extras();
   bool post_job(std::unique_ptr<Job>& job, Inbox::Lane lane);
+  void leave_services();
   void add_watcher(const std::shared_ptr<Asker>& watcher);
 
   [[nodiscard]] bool takes_mail() const;
@@ -116,6 +118,7 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
   const bool own_thread_;
   const bool allow_remote_stop_;
   bool mail_is_due_ = false;
+  std::atomic<bool> member_ = false;  // It may be in a service.
   std::atomic<bool> told_to_stop_ = false;
   std::atomic<bool> pill_queued_ = false;  // The first passes any limit; more would add nothing.
   std::atomic<int> suspended_handlers_ = 0;

@@ -20,6 +20,9 @@ struct GroupMember {
   std::uint64_t uid = 0;
   GroupKind kind = GroupKind::service;
   std::string name = {};  ///< Of its group.
+
+  using Key = std::tuple<std::uint64_t, std::uint64_t, std::string>;
+  [[nodiscard]] Key key() const { return {env.incarnation, id, env.name}; }
 };
 
 /// The path of the endpoint whose life is that of a membership.

@@ -90,7 +90,9 @@ void Cell::handle(const Payload& message, const Context& context, Mail* mail) {
   if (message.name == poison_pill_type) return take_poison(message, context, mail);
   const bool asked = context.asker != nullptr;
   const Handler::Function handler = find_handler(message, asked);
-  if (handler == nullptr && message.name == missed_type && !asked) return;  // The dead letters have told of it.
+  if (handler == nullptr && message.name == missed_type && context.origin) {
+    return runtime().log().warning(path(), " has missed publications to ", quote(context.origin->topic));
+  }
   if (handler == nullptr) {
     const Error why(ErrorCode::unhandled,
                     concat("the endpoint has no ", asked ? "receive_and_reply" : "receive", " for that type"));

@@ -13,6 +13,7 @@ namespace {
 
 /// Whether all that fits `pattern`, which may be a plain name, fits `rule`.
 bool covers(std::string_view rule, std::string_view pattern) {
+  if (pattern.size() > max_name_length) return false;
   const bool one_for_many = rule.find('?') != std::string_view::npos && pattern.find('*') != std::string_view::npos;
   return rule == pattern || (!one_for_many && is_pattern(rule) && matches(rule, pattern));
 }

@@ -15,10 +15,14 @@ Doorman::Doorman(Loop& loop)
   socket_->bind("inproc://zeromq.zap.01");
 }
 
-Rights Doorman::rights_of(zmq::message_t& frame) const {
+std::string_view Doorman::key_of(zmq::message_t& frame) {
   const char* const user = zmq_msg_gets(frame.handle(), "User-Id");
+  return user != nullptr ? user : "";
+}
+
+Rights Doorman::rights_of(zmq::message_t& frame) const {
   const Rules::Table& permits = loop_.keyring->rules.by_key();
-  const auto found = permits.find(key_from_hex(user != nullptr ? user : ""));
+  const auto found = permits.find(key_from_hex(key_of(frame)));
   return Rights(found != permits.end() ? found->second : std::make_shared<Permit>());
 }
 

@@ -11,7 +11,10 @@ class Doorman {
   /// The loop has a keyring. Make this before the socket that it guards, and destroy it after.
   explicit Doorman(Loop& loop);
 
-  /// Those of the key that `frame` came under. For a key that is no longer listed, they are removed().
+  /// The key that `frame` came under, in hexadecimal.
+  static std::string_view key_of(zmq::message_t& frame);
+
+  /// Those of that key. For a key that is no longer listed, they are removed().
   [[nodiscard]] Rights rights_of(zmq::message_t& frame) const;
 
  private:

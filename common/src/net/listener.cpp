@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration probe_interval = 5ms;
+constexpr Duration catch_up_interval = 5ms;
 constexpr Duration silence_check_interval = 250ms;
 constexpr Duration longest_timeout = 1h;
 
@@ -64,7 +64,7 @@ void Listener::reject(LinkId link, const Error& why) {
 
 void Listener::send(LinkId link, zmq::message_t frame, Router::Worth worth) {
   const auto found = links_.find(link);
-  if (found == links_.end()) return;
+  if (found == links_.end() || gone_.contains(link)) return;  // Any peer may claim the routing id of one that has gone.
   if (frame.size() > wire::max_frame_size(found->second.info.max_message_size)) return;  // It would cut the link.
   const Socket::Sent sent = router_.send(found->second.connection, std::move(frame), worth);
   if (sent == Socket::Sent::gone) gone_.try_emplace(link, now_);
@@ -79,14 +79,12 @@ TimePoint Listener::tick(TimePoint now) {
     check_silence();
     close_gone(now - silence_check_interval);  // Under steady load the socket is never drained.
   }
-  if (suspects_.empty() && !router_.behind()) return next_silence_check_;
-  if (now >= next_probe_) {
-    next_probe_ = now + probe_interval;
-    std::erase_if(suspects_, [now](const auto& suspect) { return suspect.second < now; });
-    for (const auto& [link, until] : suspects_) send(link, wire::encode_frame(wire::Ping{}).view());
+  if (!router_.behind()) return next_silence_check_;
+  if (now >= next_catch_up_) {
+    next_catch_up_ = now + catch_up_interval;
     router_.revisit();
   }
-  return next_probe_;
+  return next_catch_up_;
 }
 
 void Listener::review_rights() {
@@ -108,6 +106,7 @@ void Listener::say_bye() {
 
 void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
   const auto known = by_connection_.find(connection);
+  if (doorman_ && known != by_connection_.end() && links_.at(known->second).key != Doorman::key_of(whole)) return;
   wire::Frame frame;
   try {
     frame = wire::decode_frame(whole.to_string_view());
@@ -148,10 +147,7 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   }
   const LinkInfo info = LinkInfo::from(hello, doorman_ ? doorman_->rights_of(whole) : Rights());
   std::optional<Error> refusal = denial_of(info);
-  if (!refusal && links_.size() >= router_.strangers().max_links()) {
-    refusal =
-        Error(ErrorCode::overloaded, concat("it has ", links_.size(), " links, and may have no more (ulimit -n)"));
-  }
+  if (!refusal) refusal = lack_of_room_for(info);
   if (refusal) {
     loop_.log.info("link of ", quote(info.name), " refused: ", refusal->what());
     return send_rejection(connection, *refusal);
@@ -159,8 +155,10 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
 
   const LinkId id = loop_.link_ids.next();
   const int descriptor = zmq_msg_get(whole.handle(), ZMQ_SRCFD);
-  router_.strangers().link_opened(descriptor);
+  if (!router_.strangers().link_opened(descriptor)) gone_[id] = now_;
+  ++links_by_principal_[info.principal];
   links_[id] = {.connection = connection,
+                .key = std::string(doorman_ ? Doorman::key_of(whole) : ""),
                 .info = info,
                 .descriptor = descriptor,
                 .timeout = std::min(wire::from_milliseconds(hello.timeout_ms), longest_timeout),
@@ -185,6 +183,17 @@ std::optional<Error> Listener::denial_of(const LinkInfo& far_end) const {
   return std::nullopt;
 }
 
+// The last tenth is kept for keys with few links, so that no key can shut the others out.
+std::optional<Error> Listener::lack_of_room_for(const LinkInfo& far_end) {
+  constexpr std::size_t few = 4;
+  const std::size_t most = router_.strangers().max_links();
+  const auto own = links_by_principal_.find(far_end.principal);
+  const bool has_many = doorman_ && own != links_by_principal_.end() && own->second >= few;
+  if (links_.size() < (has_many ? most - most / 10 : most)) return std::nullopt;
+  return Error(ErrorCode::overloaded, concat("it has ", links_.size(), " links, and may have no more",
+                                             has_many ? " of this key" : "", " (ulimit -n)"));
+}
+
 void Listener::expel(LinkId id, const Error& why) {
   const auto found = links_.find(id);
   if (found == links_.end()) return;
@@ -193,10 +202,15 @@ void Listener::expel(LinkId id, const Error& why) {
   send_rejection(connection, why);
 }
 
-// A failed send is the only proof that a connection has closed, and it fails only once libzmq has caught up.
+// The reports on earlier connections with this descriptor were all read before the link opened, so this is its own.
 void Listener::on_hang_up(int descriptor) {
   const auto [first, last] = by_descriptor_.equal_range(descriptor);
-  for (auto each = first; each != last; ++each) suspects_[each->second] = now_ + silence_check_interval;
+  for (auto each = first; each != last; ++each) {
+    gone_.try_emplace(each->second, now_);
+    tap_point_.detach(links_.at(each->second).connection);
+    router_.forget(links_.at(each->second).connection);
+  }
+  router_.revisit();
 }
 
 void Listener::close_gone(TimePoint heard_before) {
@@ -235,7 +249,7 @@ void Listener::forget(LinkId id) {
   const auto [first, last] = by_descriptor_.equal_range(link.descriptor);
   by_descriptor_.erase(std::find_if(first, last, [id](const auto& each) { return each.second == id; }));
   by_connection_.erase(link.connection);
-  suspects_.erase(id);
+  if (--links_by_principal_.at(link.info.principal) == 0) links_by_principal_.erase(link.info.principal);
   gone_.erase(id);
   tap_point_.detach(link.connection);
   router_.forget(link.connection);

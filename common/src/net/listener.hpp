@@ -7,6 +7,7 @@
 #include "net/doorman.hpp"
 #include "net/router.hpp"
 #include "net/tap_point.hpp"
+#include "string_map.hpp"
 
 namespace askbus::net {
 
@@ -54,6 +55,7 @@ class Listener final : public InboundLinks {
  private:
   struct Link {
     std::string connection;
+    std::string key;  ///< As the Doorman names it.
     LinkInfo info;
     int descriptor = -1;
     Duration timeout{};
@@ -66,6 +68,7 @@ class Listener final : public InboundLinks {
   void on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole);
   void on_hello(const std::string& connection, const wire::Hello& hello, zmq::message_t& whole);
   [[nodiscard]] std::optional<Error> denial_of(const LinkInfo& far_end) const;
+  [[nodiscard]] std::optional<Error> lack_of_room_for(const LinkInfo& far_end);
   void expel(LinkId id, const Error& why);
   void on_hang_up(int descriptor);
   void close_gone(TimePoint heard_before);
@@ -85,10 +88,10 @@ class Listener final : public InboundLinks {
   std::unordered_map<LinkId, Link> links_;
   std::unordered_map<std::string, LinkId> by_connection_;
   std::unordered_multimap<int, LinkId> by_descriptor_;
-  std::unordered_map<LinkId, TimePoint> suspects_;  // Pinged until then, to see if their connection has closed.
-  std::unordered_map<LinkId, TimePoint> gone_;      // Closed since then, but their last frames may still be unread.
+  StringMap<std::size_t> links_by_principal_;
+  std::unordered_map<LinkId, TimePoint> gone_;  // Closed since then, but their last frames may still be unread.
   TimePoint now_ = std::chrono::steady_clock::now();
-  TimePoint next_probe_;
+  TimePoint next_catch_up_;
   TimePoint next_silence_check_;
 };
 

@@ -25,7 +25,7 @@ class Router {
   struct Events {
     std::function<void(const std::string& connection, zmq::message_t& frame)> on_frame;
     std::function<void()> on_drained;                ///< All that had arrived has been read.
-    std::function<void(int descriptor)> on_hang_up;  ///< Only a hint: descriptors are reused at once.
+    std::function<void(int descriptor)> on_hang_up;  ///< In no order with the frames.
   };
 
   /// Throws an Error that names the cause.

@@ -46,10 +46,12 @@ Socket::Socket(Loop& loop, Setup setup)
       monitor_descriptor_(monitor_.get(zmq::sockopt::fd)),
       on_event_(std::move(setup.on_event)) {
   constexpr int frames_to_read_ahead = 64;
+  constexpr std::size_t room_for_encryption = 64;
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::ipv6, setup.ipv6);
   socket_.set(zmq::sockopt::rcvhwm, frames_to_read_ahead);
-  socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(wire::max_frame_size(setup.max_message_size)));
+  socket_.set(zmq::sockopt::maxmsgsize,
+              static_cast<std::int64_t>(wire::max_frame_size(setup.max_message_size) + room_for_encryption));
 
   // libzmq's I/O thread blocks on a monitor that is full, and can hang on an address that is used twice.
   const std::string address = concat("inproc://monitor-", static_cast<std::uint64_t>(loop.link_ids.next()));

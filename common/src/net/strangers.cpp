@@ -44,8 +44,10 @@ void Strangers::disconnected(int descriptor) {
   update(descriptor, [](Seat& seat) { seat.since.reset(); });
 }
 
-void Strangers::link_opened(int descriptor) {
+bool Strangers::link_opened(int descriptor) {
+  read_events_();
   update(descriptor, [](Seat& seat) { ++seat.links; });
+  return seats_.at(descriptor).since.has_value();
 }
 
 void Strangers::link_ended(int descriptor) {

@@ -24,7 +24,8 @@ class Strangers {
 
   void accepted(int descriptor);
   void disconnected(int descriptor);
-  void link_opened(int descriptor);
+  /// Reads the reports that are waiting, and returns whether a connection is still open there.
+  bool link_opened(int descriptor);
   void link_ended(int descriptor);
 
   void tick(TimePoint now);

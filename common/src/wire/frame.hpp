@@ -88,6 +88,7 @@ struct Presence {
     closed,   ///< The link of `incarnation` has just closed.
     denied,   ///< The asker may not open a session to it.
     cut_off,  ///< Neither may talk to the other, even in a session that is open.
+    revoked,  ///< The right by which their session was opened has been taken away.
   };
   std::string_view name;
   std::uint64_t incarnation = 0;

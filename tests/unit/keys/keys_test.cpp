@@ -260,20 +260,38 @@ TEST_F(Permits, NothingMoreGoesToOrFromAKeyThatIsRemovedUntilItIsBack) {
   to_alice.send("forgery");
   EXPECT_EQ(alice->flush().get(), 1);
   EXPECT_EQ(bob->flush().get(), 1);
+  EXPECT_THAT([&] { ask(*bob, "alice"); }, denied("no permit"));
   EXPECT_EQ(ask(*alice, "alice", "heard?") + ask(*bob, "bob", "heard?"), "");
 
   broker->set_permits({all("alice"), all("bob")});
   EXPECT_EQ(alice->wait_for_endpoint("askbus://bob/user/host", 60s), to_bob);
 }
 
-TEST_F(Permits, ASessionEndsWhenNeitherSideMayTalkToTheOtherAnyMore) {
-  const Permit bob_alone{.key = pub("bob"), .envs = {"bob"}};
-  start_broker({all("alice"), bob_alone});
-  const auto alice = env("alice");
+TEST_F(Permits, ASessionEndsWhenItsOpenerLosesThatRightThoughTheOtherSideHasIt) {
+  start_broker({all("alice"), all("bob")});
+  const auto alice = host("alice");
   const auto bob = host("bob");
-  EXPECT_EQ(ask(*alice, "bob"), "alice");
-  broker->set_permits({{.key = pub("alice"), .envs = {"alice"}}, bob_alone});
-  EXPECT_THAT([&] { ask(*alice, "bob"); }, denied("`talk_to`"));
+  testkit::Probe<> probe(*bob);
+  const auto to_bob = alice->setup_endpoint_ref("askbus://bob/user/host");
+  probe.watch(bob->setup_endpoint_ref("askbus://alice/user/host"));
+  bob->flush().get();
+
+  broker->set_permits({{.key = pub("alice"), .envs = {"alice"}}, all("bob")});
+  EXPECT_THAT(probe.expect_terminated(60s).text, HasSubstr("`talk_to`"));
+  EXPECT_THAT([&] { to_bob.ask("still there?").get(); }, denied("`talk_to`"));
+}
+
+TEST_F(Permits, ABrokersDenialLeavesAPermittedDirectLinkAlone) {
+  start_broker({all("alice"), {.key = pub("bob"), .envs = {"bob"}}});
+  RpcEnv alice({.name = "alice",
+                .listen = "127.0.0.1:0",
+                .brokers = {broker->address()},
+                .keys = {key("alice"), {pub("broker")}, {all("bob")}}});
+  const RpcEnv bob(
+      {.name = "bob", .brokers = {broker->address()}, .keys = {key("bob"), {pub("broker")}, {all("alice")}}});
+  alice.setup_endpoint<Host>("host");
+  enrol(alice, "work", "");
+  EXPECT_EQ(bob.select("cluster://default/work").ask("who am I?").get(), "bob");
 }
 
 TEST_F(Permits, AMemberThatLosesItsRightIsExpelled) {

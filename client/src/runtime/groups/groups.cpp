@@ -60,14 +60,14 @@ std::vector<std::shared_ptr<Service>> Groups::services_named(std::string_view na
   return found;
 }
 
-void Groups::count_lost(std::uint64_t incarnation, std::string_view path) {
+void Groups::count_lost(const EnvId& env, std::string_view path) {
   if (!path.starts_with(topics_path)) return;
   std::unique_lock lock(mutex_);
   const auto found = topics_.find(path.substr(topics_path.size()));
   if (found == topics_.end()) return;
   const auto topic = std::static_pointer_cast<Topic>(found->second.roster);
   lock.unlock();
-  topic->count_lost(incarnation);
+  topic->count_lost(env);
 }
 
 void Groups::keep_until_posted(const std::shared_ptr<void>& token) {

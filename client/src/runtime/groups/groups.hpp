@@ -26,7 +26,7 @@ class Groups {
   std::vector<std::shared_ptr<Service>> services_named(std::string_view name);
 
   /// A message for `path` in another env was lost with its session. It counts, if it was a publication.
-  void count_lost(std::uint64_t incarnation, std::string_view path);
+  void count_lost(const EnvId& env, std::string_view path);
 
   /// Keeps `token` until nothing that has been posted so far waits for a list of members.
   void keep_until_posted(const std::shared_ptr<void>& token);

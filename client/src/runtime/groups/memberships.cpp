@@ -79,6 +79,7 @@ Future<void> Memberships::join(Cell& endpoint, GroupKind kind, std::string_view 
   if (kind == GroupKind::topic) {
     groups_.subscriptions().add(group.second, holder->second.subscriber);
   } else {
+    endpoint.mark_as_member();
     for (const auto& service : groups_.services_named(name)) service->add_local(ticket->member());
   }
 
@@ -107,6 +108,15 @@ void Memberships::leave(std::uint64_t uid, GroupKind kind, std::string_view name
   if (!ticket->holders.empty()) return;
   tickets_.erase(key_of(group, uid));
   ticket->end({ErrorCode::cancelled, "it left before that was confirmed"});
+}
+
+void Memberships::leave_services(std::uint64_t uid) {
+  const std::scoped_lock lock(mutex_);
+  const auto holder = holders_.find(uid);
+  if (holder == holders_.end()) return;
+  for (const auto& [kind, name] : std::set(holder->second.groups)) {
+    if (kind == GroupKind::service) leave(uid, kind, name);
+  }
 }
 
 void Memberships::introduce(Service& service) {

@@ -20,6 +20,8 @@ class Memberships {
   Future<void> join(Cell& endpoint, GroupKind kind, std::string_view name);
   void leave(std::uint64_t uid, GroupKind kind, std::string_view name);
 
+  void leave_services(std::uint64_t uid);
+
   /// Adds the members that it has in this env.
   void introduce(Service& service);
 

@@ -37,11 +37,12 @@ void Roster::admit(const std::vector<GroupMember>& members, bool they_answer) {
   std::vector<std::tuple<Key, std::shared_ptr<Recipient>, std::shared_ptr<Pending>>> watches;
   std::vector<GroupMember> doubtful;
   std::unique_lock lock(mutex_);
-  // A broker may list an env that is frozen. It must answer before it gets traffic, unless nobody else would.
-  const bool worth_a_try = they_answer || (deserted() && !(last_loss_ && last_loss_->code() == ErrorCode::denied));
+  // A broker may list an env that is frozen. It must answer before it gets traffic, unless a service has nobody else.
+  const bool worth_a_try = they_answer || (request().kind == GroupKind::service && deserted() &&
+                                           !(last_loss_ && last_loss_->code() == ErrorCode::denied));
   for (const GroupMember& member : members) {
-    if (closed_ || member.env.incarnation == runtime_->id().incarnation) continue;
-    const auto [entry, is_new] = seats_.try_emplace({member.env.incarnation, member.id}, Seat{member});
+    if (closed_ || member.env == runtime_->id()) continue;
+    const auto [entry, is_new] = seats_.try_emplace(member.key(), Seat{member});
     Seat& seat = entry->second;
     if (seat.watch) continue;
     if (is_new || worth_a_try) {
@@ -64,7 +65,7 @@ void Roster::admit(const std::vector<GroupMember>& members, bool they_answer) {
 void Roster::expelled(const std::vector<GroupMember>& members) {
   for (const GroupMember& member : members) {
     std::unique_lock lock(mutex_);
-    const auto seat = seats_.find({member.env.incarnation, member.id});
+    const auto seat = seats_.find(member.key());
     if (seat == seats_.end()) continue;
     const std::shared_ptr<Pending> watch = seat->second.watch;
     if (!watch) {
@@ -85,6 +86,11 @@ void Roster::settled(const std::optional<Error>& refusal) {
   }
   room_->move_up();
   changed();
+}
+
+// From now on posts fail at once, since those to other topics would wait behind them.
+void Roster::unanswered(const Error& why) {
+  if (!known()) settled(why);
 }
 
 void Roster::watch(const Key& key, Recipient& ticket, const std::shared_ptr<Pending>& watch) {
@@ -122,7 +128,7 @@ void Roster::probe(const GroupMember& member) {
     if (!self) return;
     {
       const std::scoped_lock lock(self->mutex_);
-      const auto seat = self->seats_.find({member.env.incarnation, member.id});
+      const auto seat = self->seats_.find(member.key());
       if (seat == self->seats_.end()) return;
       seat->second.probing = false;
     }

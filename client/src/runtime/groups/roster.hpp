@@ -21,14 +21,14 @@ class Roster : public Listing, public std::enable_shared_from_this<Roster> {
   /// From now on nothing waits for it, and whatever is posted to it fails.
   void close(const Error& why);
 
-  /// Whether there is a list, or a refusal.
+  /// Whether there is a list, or a reason why there is none.
   [[nodiscard]] bool known() const { return known_; }
   [[nodiscard]] WaitingRoom& room() const { return *room_; }
 
   void listed(const std::vector<GroupMember>& members) override { admit(members, false); }
   void expelled(const std::vector<GroupMember>& members) override;
   void settled(const std::optional<Error>& refusal) override;
-  void unanswered(const Error& why) override { room_->give_up_on(shared_from_this(), why); }
+  void unanswered(const Error& why) override;
 
  protected:
   /// Whether a post need not go through the waiting room.
@@ -44,12 +44,12 @@ class Roster : public Listing, public std::enable_shared_from_this<Roster> {
   virtual void changed() {}
 
   const std::shared_ptr<Runtime> runtime_;
-  mutable std::mutex mutex_;  // Guards the rest, here and in derived classes.
-  std::optional<Error> refusal_;
+  mutable std::mutex mutex_;        // Guards the rest, here and in derived classes.
+  std::optional<Error> refusal_;    // `unreachable` if no broker has answered in time.
   std::optional<Error> last_loss_;  // Why the last member to be dropped had lapsed, if it had.
 
  private:
-  using Key = std::pair<std::uint64_t, std::uint64_t>;  // The env's incarnation, and its id for the listing.
+  using Key = GroupMember::Key;
 
   struct Seat {
     GroupMember member;

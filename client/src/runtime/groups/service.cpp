@@ -19,7 +19,7 @@ std::shared_ptr<Service::Member> owner_of(std::uint64_t key, const Service::Memb
 }  // namespace
 
 void Service::add_local(const GroupMember& member) {
-  if (const std::scoped_lock lock(mutex_); !members_.contains({member.env.incarnation, member.id})) add(member);
+  if (const std::scoped_lock lock(mutex_); !members_.contains(member.key())) add(member);
   changed();
 }
 
@@ -70,23 +70,19 @@ std::shared_ptr<const Service::Members> Service::candidates(std::optional<std::u
 
 void Service::report(std::optional<std::uint64_t> key, std::optional<Refs> unlike, std::shared_ptr<Pending> answer) {
   if (unlike) std::ranges::sort(*unlike);
-  Observer observer{key, std::move(unlike), std::move(answer)};
-  if (known()) return observe(std::move(observer));
-  room().add(shared_from_this(), 0, [this, observer = std::move(observer)](const std::optional<Error>& trouble) {
-    trouble ? observer.answer->fail(*trouble) : observe(observer);
-  });
+  observe({key, std::move(unlike), std::move(answer)});
 }
 
 void Service::add(const GroupMember& member) {
   const auto added = std::make_shared<Member>();
   added->recipient = runtime_->bind(member.env, member.path, member.uid);
   added->hash = stable_hash(member.env.name + member.path);
-  members_[{member.env.incarnation, member.id}] = {++changes_, added};
+  members_[member.key()] = {++changes_, added};
   snapshot_ = nullptr;
 }
 
 void Service::drop(const GroupMember& member, bool /*lapsed*/) {
-  members_.erase({member.env.incarnation, member.id});
+  members_.erase(member.key());
   ++changes_;
   snapshot_ = nullptr;
 }
@@ -101,7 +97,7 @@ void Service::changed() {
 
 std::shared_ptr<const Service::Members> Service::snapshot() {
   const std::scoped_lock lock(mutex_);
-  if (refusal_) return std::make_shared<Members>();
+  if (refusal_ && refusal_->code() != ErrorCode::unreachable) return std::make_shared<Members>();
   if (snapshot_) return snapshot_;
   std::map<std::uint64_t, std::shared_ptr<Member>> by_age;
   for (const auto& [key, member] : members_) by_age.insert(member);
@@ -113,23 +109,38 @@ std::shared_ptr<const Service::Members> Service::snapshot() {
 void Service::observe(Observer observer) {
   while (!observer.answer->done()) {
     std::unique_lock lock(mutex_);
-    const std::optional<Error> refusal = refusal_;
     const std::uint64_t changes = changes_;
     lock.unlock();
-    if (refusal) return observer.answer->fail(*refusal);
-
-    const std::shared_ptr<const Members> members = candidates(observer.key);
-    Refs refs;
-    for (const auto& member : *members) refs.emplace_back(member->recipient);
-    Refs sorted = refs;
-    std::ranges::sort(sorted);
-    if (sorted != observer.unlike) return fulfil(*observer.answer, std::move(refs));
+    if (answers(observer)) return;
 
     lock.lock();
     if (changes != changes_) continue;
-    std::erase_if(observers_, [](const Observer& each) { return each.answer->done(); });
+    if (observers_.size() == observers_.capacity()) {
+      std::erase_if(observers_, [](const Observer& each) { return each.answer->done(); });
+      observers_.reserve(2 * observers_.size());
+    }
     return observers_.push_back(std::move(observer));
   }
+}
+
+// One that waits for a change outlasts an outage, and hears of the members that are lost in it.
+bool Service::answers(const Observer& observer) {
+  std::unique_lock lock(mutex_);
+  const std::optional<Error> refusal = refusal_;
+  const bool had_a_list = known() || last_loss_;
+  lock.unlock();
+  if (observer.unlike ? !had_a_list : !known()) return false;
+
+  const std::shared_ptr<const Members> members = candidates(observer.key);
+  const bool waits_it_out = observer.unlike && refusal && refusal->code() == ErrorCode::unreachable;
+  if (refusal && members->empty() && !waits_it_out) return observer.answer->fail(*refusal), true;
+
+  Refs refs;
+  for (const auto& member : *members) refs.emplace_back(member->recipient);
+  Refs sorted = refs;
+  std::ranges::sort(sorted);
+  if (sorted == observer.unlike) return false;
+  return fulfil(*observer.answer, std::move(refs)), true;
 }
 
 }  // namespace askbus::detail

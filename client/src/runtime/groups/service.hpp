@@ -58,8 +58,9 @@ class Service final : public Roster {
 
   std::shared_ptr<const Members> snapshot();
   void observe(Observer observer);
+  bool answers(const Observer& observer);
 
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::pair<std::uint64_t, std::shared_ptr<Member>>> members_;
+  std::map<GroupMember::Key, std::pair<std::uint64_t, std::shared_ptr<Member>>> members_;
   std::shared_ptr<const Members> snapshot_;  // Oldest first. Null after a change.
   std::uint64_t changes_ = 0;
   std::vector<Observer> observers_;

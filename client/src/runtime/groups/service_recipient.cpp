@@ -20,9 +20,7 @@ class ServiceRecipient::Errand final : public Keeper, public std::enable_shared_
   double set_out(const std::shared_ptr<Pending>& ask) {
     Service& service = *to_->service_;
     if (service.clear()) return deliver(ask);
-    service.room().add(to_->service_, size(), [self = shared_from_this(), ask](const std::optional<Error>& trouble) {
-      trouble ? self->give_up(ask, *trouble) : void(self->deliver(ask));
-    });
+    service.room().add(to_->service_, size(), [self = shared_from_this(), ask] { self->deliver(ask); });
     return service.room().has_room() ? 0 : fraction_of(to_->runtime().options().inbox_limit, 1, size());
   }
 
@@ -67,6 +65,9 @@ class ServiceRecipient::Errand final : public Keeper, public std::enable_shared_
       tried_.push_back(member);
       ++member->in_flight;
       at_ = member.get();
+    }
+    if (ask && member->recipient == post_.sender) {  // It may have begun to wait before it was chosen.
+      post_.sender->control([](Cell& cell) { cell.calls().fail_waits_on_self(); });
     }
     return post_.deliver_to(*member->recipient, ask);
   }
@@ -119,7 +120,7 @@ void ServiceRecipient::signal(Signal /*signal*/, const std::shared_ptr<Pending>&
 }
 
 bool ServiceRecipient::has_room() const {
-  if (!service_->clear()) return service_->room().has_room();
+  if (waits_for_list()) return service_->room().has_room();
   const auto members = service_->candidates(key_);
   return members->empty() ||
          std::ranges::any_of(*members, [](const auto& each) { return each->recipient->has_room(); });
@@ -127,7 +128,7 @@ bool ServiceRecipient::has_room() const {
 
 // That of the least full member, which moves whenever any member does.
 Pressure ServiceRecipient::pressure() const {
-  if (!service_->clear()) return service_->room().pressure();
+  if (waits_for_list()) return service_->room().pressure();
   const auto members = service_->candidates(key_);
   std::optional<Pressure> least;
   std::uint64_t progress = 0;
@@ -142,7 +143,7 @@ Pressure ServiceRecipient::pressure() const {
 }
 
 void ServiceRecipient::tell_when_room(const std::shared_ptr<Pending>& waiter) {
-  if (!service_->clear()) return service_->room().tell_when_room(waiter);
+  if (waits_for_list()) return service_->room().tell_when_room(waiter);
   const auto members = service_->candidates(key_);
   if (members->empty()) return waiter->reply({});
   for (const auto& member : *members) member->recipient->tell_when_room(waiter);

@@ -24,6 +24,9 @@ class ServiceRecipient final : public Recipient, public std::enable_shared_from_
  private:
   class Errand;
 
+  /// Whether it is the waiting room that senders must give way to, and not the members.
+  [[nodiscard]] bool waits_for_list() const { return !service_->known() || !service_->room().has_room(); }
+
   const std::shared_ptr<Service> service_;
   const std::optional<std::uint64_t> key_;
 };

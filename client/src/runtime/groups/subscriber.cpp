@@ -10,15 +10,18 @@ Subscriber::Subscriber(std::shared_ptr<Cell> cell)
 bool Subscriber::post(std::unique_ptr<Mail> mail, bool in_a_window) {
   if (cell_->told_to_stop()) return false;
   const bool reports_a_loss = mail->count == 1 && mail->front().name == missed_type;
-  if (stalled_ && !reports_a_loss && misses(*mail)) {
+  if (stalled_ && !reports_a_loss && count_as_missed(*mail, false)) {
     const std::string wait = format_duration(runtime().options().stall_timeout);
     const Error why(ErrorCode::overloaded,
                     concat("the subscriber is full, and has not moved for ", wait, " (stall_timeout)"));
     return runtime().dead_letters().bury_all(*cell_, *mail, why), false;
   }
   const Inbox::Posted posted = cell_->post(mail, in_a_window && !cell_->inbox().overflows());
-  if (!posted.taken) runtime().dead_letters().bury_all(*cell_, *mail, cell_->inbox().refusal());
-  if (posted.crowded) start_looking();
+  if (!posted.taken) {
+    count_as_missed(*mail, true);
+    runtime().dead_letters().bury_all(*cell_, *mail, cell_->inbox().refusal());
+  }
+  if (posted.crowded || !posted.taken) start_looking();
   return posted.crowded;
 }
 
@@ -30,10 +33,11 @@ void Subscriber::tell_when_room(const std::shared_ptr<Pending>& waiter) {
   room ? waiter->reply({}) : start_looking();
 }
 
-bool Subscriber::misses(Mail& mail) {
+// One that was not refused is missed only if the subscriber is still stalled.
+bool Subscriber::count_as_missed(const Mail& mail, bool refused) {
   constexpr std::size_t most_topics = 1024;
   const std::scoped_lock lock(mutex_);
-  if (!stalled_) return false;
+  if (!refused && !stalled_) return false;
   const std::string& topic = mail.context.origin->topic;
   missed_[missed_.size() < most_topics || missed_.contains(topic) ? topic : "*"] += mail.count;
   return true;
@@ -63,7 +67,9 @@ void Subscriber::look(bool drained) {
   const TimePoint now = runtime().now();
   const std::uint64_t progress = cell_->pressure().progress;
   if (std::exchange(progress_, progress) != progress) moved_ = now;
-  const bool stalled = !drained && now - moved_ >= runtime().options().stall_timeout;
+  const bool stands_still = now - moved_ >= runtime().options().stall_timeout;
+  drained = drained || (stands_still && cell_->has_room());
+  const bool stalled = stands_still && !drained;
   if (!stalled) report_what_was_missed();  // First, so that it is ahead of the next publication.
   stalled_ = stalled;
   looking_ = !drained;

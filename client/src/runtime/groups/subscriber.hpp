@@ -25,7 +25,7 @@ class Subscriber final : public Recipient, public std::enable_shared_from_this<S
   void tell_when_room(const std::shared_ptr<Pending>& waiter) override;
 
  private:
-  bool misses(Mail& mail);
+  bool count_as_missed(const Mail& mail, bool refused);
   void start_looking();
   void look_later();
   void look(bool drained);

@@ -8,9 +8,9 @@ namespace askbus::detail {
 Topic::Topic(const std::shared_ptr<Runtime>& runtime, const Request& request, std::shared_ptr<WaitingRoom> room)
     : Roster(runtime, request, std::move(room)), Recipient(runtime, concat(topics_path, request.name), 0) {}
 
-void Topic::count_lost(std::uint64_t incarnation) {
+void Topic::count_lost(const EnvId& env) {
   const std::scoped_lock lock(mutex_);
-  if (const auto outlet = outlets_.find(incarnation); outlet != outlets_.end()) ++outlet->second.lost;
+  if (const auto outlet = outlets_.find(run_of(env)); outlet != outlets_.end()) ++outlet->second.lost;
 }
 
 const EnvId& Topic::env() const { return runtime().id(); }
@@ -24,12 +24,10 @@ double Topic::deliver(const Payload& message, const Postmark& postmark) {
     return runtime().dead_letters().refuse(*this, message, nullptr, why), 0;
   }
   const double overdraft = deliver_here(*post);
-  if (clear()) return std::max(overdraft, deliver_elsewhere(*post, std::nullopt));
+  if (clear()) return std::max(overdraft, deliver_elsewhere(*post));
 
   const std::size_t bytes = post->message.bytes.size();
-  room().add(shared_from_this(), bytes, [this, post = std::move(*post)](const std::optional<Error>& trouble) {
-    deliver_elsewhere(post, trouble);
-  });
+  room().add(shared_from_this(), bytes, [this, post = std::move(*post)] { deliver_elsewhere(post); });
   return room().has_room() ? overdraft : fraction_of(runtime().options().inbox_limit, 1, bytes);
 }
 
@@ -49,14 +47,26 @@ void Topic::tell_when_room(const std::shared_ptr<Pending>& waiter) {
 }
 
 void Topic::add(const GroupMember& member) {
-  Outlet& outlet = outlets_[member.env.incarnation];
+  Outlet& outlet = outlets_[run_of(member.env)];
   if (outlet.listings++ > 0) return;
   ++live_outlets_;
   recipients_ = nullptr;
   outlet.recipient = runtime().bind(member.env, path(), 0);
+  report_losses(outlet);
+}
 
-  const std::uint64_t since = published_ - std::exchange(outlet.lapsed_at, std::nullopt).value_or(published_);
-  Missed missed{.topic = request().name, .count = std::exchange(outlet.lost, 0) + since};
+// Only now is it known that the env lived on, so only now are the publications that passed it by dead letters.
+void Topic::report_losses(Outlet& outlet) {
+  constexpr std::uint64_t most_letters = 10'000;
+  const Counts then = std::exchange(outlet.lapsed_at, std::nullopt).value_or(counts_);
+  const std::uint64_t passed_by = counts_.published - then.published;
+  const Error why(ErrorCode::unreachable, "contact with the subscriber's env was lost when it was published");
+  DeadLetters& dead_letters = runtime().dead_letters();
+  for (auto left = std::min(passed_by, most_letters); left > 0; --left)
+    dead_letters.publish(outlet.recipient->uri(), {}, why);
+  dead_letters.count_unpublished(passed_by - std::min(passed_by, most_letters));
+
+  Missed missed{request().name, std::exchange(outlet.lost, 0) + passed_by + counts_.refused - then.refused};
   if (missed.count == 0) return;
   try {
     outlet.recipient->deliver(payload_of(missed, message_type<Missed>), {nullptr, nullptr, nullptr});
@@ -66,16 +76,16 @@ void Topic::add(const GroupMember& member) {
 }
 
 void Topic::drop(const GroupMember& member, bool lapsed) {
-  Outlet& outlet = outlets_.at(member.env.incarnation);
+  Outlet& outlet = outlets_.at(run_of(member.env));
   if (--outlet.listings > 0) return;
   --live_outlets_;
   recipients_ = nullptr;
   outlet.recipient = nullptr;
-  lapsed ? void(outlet.lapsed_at = published_) : void(outlets_.erase(member.env.incarnation));
+  lapsed ? void(outlet.lapsed_at = counts_) : void(outlets_.erase(run_of(member.env)));
 }
 
 void Topic::forget(const GroupMember& lapsed) {
-  const auto outlet = outlets_.find(lapsed.env.incarnation);
+  const auto outlet = outlets_.find(run_of(lapsed.env));
   if (outlet != outlets_.end() && outlet->second.listings == 0) outlets_.erase(outlet);
 }
 
@@ -91,10 +101,10 @@ double Topic::deliver_here(const Post& post) {
   return crowded ? fraction_of(runtime().options().inbox_limit, 1, post.message.bytes.size()) : 0;
 }
 
-double Topic::deliver_elsewhere(const Post& post, std::optional<Error> trouble) {
+double Topic::deliver_elsewhere(const Post& post) {
   std::unique_lock lock(mutex_);
-  ++published_;
-  if (!trouble) trouble = refusal_;
+  const std::optional<Error> trouble = refusal_;
+  ++(trouble ? counts_.refused : counts_.published);
   const std::shared_ptr<const Recipients> outlets = recipients();
   lock.unlock();
   if (trouble) return runtime().dead_letters().refuse(*this, post.payload(), nullptr, *trouble), 0;
@@ -116,7 +126,7 @@ double Topic::deliver_elsewhere(const Post& post, std::optional<Error> trouble) 
 std::shared_ptr<const Topic::Recipients> Topic::recipients() const {
   if (recipients_) return recipients_;
   Recipients live;
-  for (const auto& [incarnation, outlet] : outlets_) {
+  for (const auto& [run, outlet] : outlets_) {
     if (outlet.recipient) live.push_back(outlet.recipient);
   }
   return recipients_ = std::make_shared<Recipients>(std::move(live));

@@ -16,25 +16,12 @@ void WaitingRoom::add(std::shared_ptr<const Roster> roster, std::size_t bytes, R
 }
 
 void WaitingRoom::keep_until_released(std::shared_ptr<void> token) {
-  if (!empty()) add(nullptr, 0, [token = std::move(token)](const std::optional<Error>&) {});
+  if (!empty()) add(nullptr, 0, [token = std::move(token)] {});
 }
 
 void WaitingRoom::move_up() {
   if (const std::scoped_lock lock(mutex_); !head_can_go() || std::exchange(moving_, true)) return;
   run_on(*runtime_->engine().system_thread(), [self = shared_from_this()] { self->release_head(); });
-}
-
-void WaitingRoom::give_up_on(std::shared_ptr<const Roster> roster, const Error& why) {
-  run_on(*runtime_->engine().system_thread(), [this, self = shared_from_this(), roster = std::move(roster), why] {
-    std::vector<Entry> failed;
-    std::unique_lock lock(mutex_);
-    for (Entry& entry : std::exchange(entries_, {})) {
-      entry.roster == roster ? failed.push_back(std::move(entry)) : entries_.push_back(std::move(entry));
-    }
-    lock.unlock();
-    for (Entry& entry : failed) release(std::move(entry), why);
-    release_head();
-  });
 }
 
 Pressure WaitingRoom::pressure() const {
@@ -66,7 +53,7 @@ void WaitingRoom::release_head() {
     Entry entry = std::move(entries_.front());
     entries_.pop_front();
     lock.unlock();
-    release(std::move(entry), std::nullopt);
+    release(std::move(entry));
     lock.lock();
   }
   moving_ = false;
@@ -76,9 +63,9 @@ void WaitingRoom::release_head() {
   move_up();
 }
 
-void WaitingRoom::release(Entry entry, const std::optional<Error>& trouble) {
+void WaitingRoom::release(Entry entry) {
   try {
-    entry.release(trouble);
+    std::exchange(entry.release, nullptr)();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is a dead letter too, and its sender has gone on
   }
   bytes_ -= entry.bytes;

@@ -14,8 +14,8 @@ class Roster;
 /// Any thread may call it.
 class WaitingRoom : public std::enable_shared_from_this<WaitingRoom> {
  public:
-  /// Runs on the system thread: with nothing once the members are known, or else with the reason why they are not.
-  using Release = std::function<void(const std::optional<Error>& trouble)>;
+  /// Runs on the system thread, once its roster is known.
+  using Release = std::function<void()>;
 
   explicit WaitingRoom(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
@@ -29,8 +29,6 @@ class WaitingRoom : public std::enable_shared_from_this<WaitingRoom> {
 
   /// A roster has become known.
   void move_up();
-
-  void give_up_on(std::shared_ptr<const Roster> roster, const Error& why);
 
   [[nodiscard]] bool has_room() const { return empty() || pressure().load < 1; }
   [[nodiscard]] Pressure pressure() const;
@@ -48,7 +46,7 @@ class WaitingRoom : public std::enable_shared_from_this<WaitingRoom> {
 
   [[nodiscard]] bool head_can_go() const;
   void release_head();
-  void release(Entry entry, const std::optional<Error>& trouble);
+  void release(Entry entry);
 
   const std::shared_ptr<Runtime> runtime_;
 

@@ -92,12 +92,6 @@ int tally_of(const RpcEndpointRef& member) {
   return tally;
 }
 
-void wait_for_members(const Selection& service, std::size_t count) {
-  for (auto members = service.identify().get(); members.size() != count;) {
-    members = service.with_timeout(60s).next_change(members).get();
-  }
-}
-
 Error error_of(const auto& future) { return future.result().error(); }
 
 TEST(Service, WithNoMemberAnAskFailsAtOnceAndASendIsADeadLetter) {
@@ -374,9 +368,7 @@ TEST(Service, ACallerThatWasCutOffForLongSaysSoAndThenFindsItsMembersAgain) {
   EXPECT_EQ(error_of(service.ask(Who{})).code(), ErrorCode::unreachable);
 
   bus.start();
-  while (!service.next_change({}).result()) {  // It fails each time that connect_timeout passes.
-  }
-  wait_for_members(service, 1);
+  EXPECT_EQ(service.next_change({}).get(), members);
   EXPECT_EQ(service.ask(Who{}).get(), "a/m");
 }
 
@@ -394,6 +386,24 @@ TEST(Service, AMemberThatAsksItsOwnServiceGetsAnotherOrFailsAtOnce) {
   EXPECT_EQ(error_of(a.ask(AskOwnService{})).code(), ErrorCode::invalid_argument);
   add_member(env, {.name = "b"});
   for (int i = 0; i < 4; ++i) EXPECT_EQ(a.ask(AskOwnService{}).get(), "e/b");
+}
+
+TEST(Service, AMembersFirstAskToItsOwnServiceFailsAtOnceToo) {
+  const Bus bus;
+  const auto env = bus.env();
+  EXPECT_EQ(error_of(add_member(*env, {.name = "a"}).ask(AskOwnService{})).code(), ErrorCode::invalid_argument);
+}
+
+TEST(Service, AMemberThatIsWorkingOffItsMailBeforeItStopsGetsNoMore) {
+  testkit::TestEnv env;
+  const auto leaving = add_member(env, {.name = "leaving"});
+  const auto staying = add_member(env, {.name = "staying"});
+  const auto busy = leaving.ask(Linger{1s});
+  const auto stopped = env.graceful_stop(leaving, 1h);
+  for (int i = 0; i < 10; ++i) env.select(work).send(Tally{});
+  EXPECT_EQ(tally_of(staying), 10);
+  stopped.get();
+  EXPECT_EQ(busy.get(), "leaving");
 }
 
 TEST(Service, WaitForEndpointWaitsForAMember) {

@@ -255,6 +255,17 @@ TEST(Topic, AStalledSubscriberHoldsTheOthersUpOnlyForTheStallTimeoutAndIsToldWha
   EXPECT_THAT(diary.gaps_at, ElementsAre(10));
 }
 
+TEST(Topic, ASubscriberThatStandsStillWithRoomLeftMissesNothing) {
+  testkit::TestEnv env({.inbox_limit = {.messages = 10, .bytes = mib}});
+  const auto reader = add_reader(env, {.name = "r"}, {"news"});
+  for (int i = 0; i < 2; ++i) env.publish("news", Tick{i});
+  const auto pause = reader.ask(Do{[](Reader& self) { return self.delay(10s); }});
+  for (int i = 2; i < 9; ++i) env.publish("news", Tick{i});
+  env.advance(5s);
+  env.publish("news", Tick{9});
+  EXPECT_EQ(diary_of(reader).numbers, up_to(10));
+}
+
 TEST(Topic, WhatAStalledSubscriberOfAnotherEnvMissesIsADeadLetterOnBothSides) {
   constexpr int count = 5000;
   const Bus bus;
