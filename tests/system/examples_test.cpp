@@ -195,6 +195,14 @@ TEST(Quickstart, ShowsTheTopWordsAndTheTrafficAndLeavesNoProcess) {
   EXPECT_FALSE(left_a_process(script));
 }
 
+TEST(Quickstart, CountsTheProjectsDocsByDefault) {
+  Words docs{"README.md"};
+  for (const auto& entry : std::filesystem::directory_iterator("docs")) {
+    if (entry.path().extension() == ".md") docs.push_back(entry.path());
+  }
+  EXPECT_THAT(run(quickstart({"--all"})), testing::FieldsAre(0, coreutils_counts(docs), testing::_));
+}
+
 TEST(Quickstart, NamesAMissingFileBeforeItStartsAnything) {
   EXPECT_EQ(run(quickstart({"no-such-file"})), (Finished{1, "", "quickstart: cannot read the file no-such-file\n"}));
 }
