@@ -106,8 +106,11 @@ class Run {
         audit_.fail(Promise::backpressure, *waiting, " had to wait for a stalled endpoint that it was not for");
       }
     }
-    wait_for_outcomes();
-    world_.run_until(world_.now() + 500ms);  // For the news of dead letters to get back.
+    // A message that was given up may still be in an inbox, and be passed on while the last news is on its way.
+    while (!wait_for_outcomes()) {
+      world_.run_until(world_.now() + 500ms);
+      if (!audit_.unsettled()) break;
+    }
     audit_.check_books();
     if (*flushing_ > 0) audit_.fail(Promise::liveness, "a flush has not ended");
   }
