@@ -1,7 +1,11 @@
 // askbus serve, fetch and upload, as real processes.
+#include <askbus/rpc_env.hpp>
+
 #include <fcntl.h>
 
 #include <csignal>
+#include <latch>
+#include <map>
 
 #include "net/descriptor.hpp"
 #include "programs.hpp"
@@ -229,7 +233,7 @@ TEST_F(FileCommands, MoveTwoGibibytesThroughABrokerRestartInUnder100MegabytesEac
   start_server(serve());
   Process fetch(askbus({"fetch", root + "big", ours / "copy"}));
   await_writing(fetch, ours, 500 * mib);
-  std::map<std::string, std::size_t> peaks{{"first_broker", peak_memory(*broker)}};
+  std::map<std::string, std::size_t> peaks{{"the first broker", peak_memory(*broker)}};
   kill_and_restart_broker();
   ASSERT_THAT(ours.names(), IsEmpty());
   for (std::size_t peak = peak_memory(fetch); peak > 0; peak = peak_memory(fetch)) {
@@ -237,12 +241,12 @@ TEST_F(FileCommands, MoveTwoGibibytesThroughABrokerRestartInUnder100MegabytesEac
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   EXPECT_EQ(fetch.wait(), 0) << fetch.err();
-  peaks["second_broker"] = peak_memory(*broker);
+  peaks["the second broker"] = peak_memory(*broker);
   peaks["serve"] = peak_memory(*server);
   EXPECT_EQ(run({"cmp", theirs / "big", ours / "copy"}), printed(""));
   EXPECT_EQ(peaks.size(), 4);
   for (const auto& [process, peak] : peaks) {
-    RecordProperty(process + "_peak_bytes", std::to_string(peak));
+    std::cout << "figure: a fetch of 2 GiB: most resident in " << process << ": " << peak / kib << " KiB\n";
     EXPECT_THAT(peak, testing::AllOf(testing::Gt(0), testing::Lt(100'000'000))) << process;
   }
 }

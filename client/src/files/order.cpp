@@ -17,7 +17,7 @@ class Order::Receipt final : public detail::Outcome<std::uint64_t> {
   }
 
   /// Once the user has the outcome, what the callback refers to may be gone.
-  [[nodiscard]] bool wants_progress() const { return !collected_ && !(done() && cause() != nullptr); }
+  [[nodiscard]] bool wants_progress() const { return !collected_ && (!done() || cause() == nullptr); }
 
   /// Returns whether the slot was empty. Reports that a busy endpoint has not got to are replaced, and do not pile up.
   bool leave(Progress progress) {
