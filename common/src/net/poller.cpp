@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +16,12 @@ namespace {
 int milliseconds_until(TimePoint deadline) {
   const Duration left = std::clamp<Duration>(deadline - std::chrono::steady_clock::now(), {}, std::chrono::hours(1));
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
+}
+
+/// Not libc's epoll_ctl, which ThreadSanitizer counts as a use of the descriptor. It does not see libzmq close its
+/// own, so it would take the closing of the next file with that number for a race.
+long control(const Descriptor& epoll, int operation, int descriptor, epoll_event* event) {
+  return syscall(SYS_epoll_ctl, epoll.get(), operation, descriptor, event);
 }
 
 }  // namespace
@@ -31,7 +38,7 @@ Poller::Poller()
 
 void Poller::watch(int descriptor, Read read) {
   epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
-  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+  if (control(epoll_, EPOLL_CTL_ADD, descriptor, &event) != 0) {
     throw std::system_error(errno, std::generic_category(), "epoll_ctl");
   }
   watched_[descriptor] = {.read = std::move(read)};
@@ -39,7 +46,7 @@ void Poller::watch(int descriptor, Read read) {
 }
 
 void Poller::forget(int descriptor) {
-  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+  control(epoll_, EPOLL_CTL_DEL, descriptor, nullptr);
   watched_.erase(descriptor);
 }
 
