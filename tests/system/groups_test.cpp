@@ -1,6 +1,7 @@
 #include <askbus/askbus.hpp>
 
 #include <csignal>
+#include <future>
 
 #include "support/routes.hpp"
 #include "system/programs.hpp"
@@ -76,29 +77,32 @@ TEST_F(Groups, APublicationCrossesTheWireOnceForEachSubscribingEnv) {
 TEST_F(Groups, WhenAMemberCrashesOnlyTheAsksThatMayHaveRunFail) {
   Process doomed(askbus({"echo", "--name", "doomed", "--join", "work"}));
   doomed.ready();
+  using Asks = std::array<Future<std::string>, 2>;
+  std::promise<Asks> asked;
+  std::future<Asks> when_asked = asked.get_future();
   RpcEnv caller({.brokers = {address}, .log = no_log});
   const Selection service = caller.select("cluster://default/work").with_timeout(100s);
   EXPECT_EQ(service.ask("hello").get(), "hello");
 
   // The first ask fills the window, so the second has yet to leave when the member dies.
   doomed.signal(SIGSTOP);
-  struct Caller : RpcEndpoint {
-    using Asks = std::shared_ptr<std::array<Future<std::string>, 2>>;
-    Caller(const Selection& service, const Asks& asks) {
-      *asks = {service.ask(std::string(2 * mib, 'x')), service.ask("waiting")};
+  struct Caller : RpcEndpoint {  // Since a thread would wait for room.
+    Caller(const Selection& service, std::promise<Asks>* asked) {
+      asked->set_value({service.ask(std::string(2 * mib, 'x')), service.ask("waiting")});
     }
   };
-  const auto asks = std::make_shared<Caller::Asks::element_type>();
-  caller.graceful_stop(caller.setup_endpoint<Caller>("caller", service, asks), 100s).get();
+  caller.setup_endpoint<Caller>("caller", service, &asked);
+  const Asks asks = when_asked.get();
 
   Process survivor(askbus({"echo", "--name", "survivor", "--join", "work"}));
   survivor.ready();
   doomed.signal(SIGKILL);
 
-  const Error error = asks->front().result().error();
+  const Error error = asks.front().result().error();
   EXPECT_EQ(error.code(), ErrorCode::unreachable);
+  EXPECT_THAT(error.what(), HasSubstr("reconnect_grace"));
   EXPECT_TRUE(error.may_have_run());
-  EXPECT_EQ(asks->back().get(), "waiting");
+  EXPECT_EQ(asks.back().get(), "waiting");
   for (int i = 0; i < 10; ++i) EXPECT_EQ(service.ask("after").get(), "after");
 }
 

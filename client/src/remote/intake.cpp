@@ -90,7 +90,18 @@ void Intake::fan_out(const Run& run, const SharedBytes& bytes) {
   for (const auto& subscriber : audience->subscribers) {
     std::unique_ptr<detail::Mail> mail = make_mail(run, bytes, nullptr);
     mail->context.origin = origin;
-    crowded = subscriber->post(std::move(mail), true) || crowded;
+    const detail::Subscriber::Posted posted = subscriber->post(mail, true);
+    crowded = crowded || posted.crowded;
+    if (!posted.missed) continue;
+
+    // Unlike a send that is refused, this is news to the subscriber's env too.
+    const std::string uri = subscriber->uri();
+    const wire::Buffer failure = wire::encode_failure(*posted.missed);
+    detail::for_each_run(
+        *mail, [&](const detail::Payload& each) { runtime_.dead_letters().publish(uri, each, *posted.missed); },
+        [&](std::string_view type, std::size_t count) {
+          say_(dead_letter_notice(subscriber->path(), type, count, failure));
+        });
   }
   if (const auto fullest = crowded ? audience->fullest() : nullptr) throttle_.crowded(path, fullest);
 }

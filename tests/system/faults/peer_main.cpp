@@ -13,7 +13,6 @@
 //   trim             has the allocator give back what is free
 
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <atomic>
 #include <future>
@@ -109,14 +108,6 @@ class Peer {
   std::list<Guest> guests_;
 };
 
-/// Hundreds of envs need more descriptors than the usual soft limit.
-void allow_all_descriptors() {
-  rlimit descriptors{};
-  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return;
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
-}
-
 }  // namespace
 }  // namespace askbus::test::faults
 
@@ -128,7 +119,7 @@ int main(int argc, char** argv) try {
   options.listen = arguments.at(1);
   options.advertise = arguments.at(2);
   options.brokers.assign(arguments.begin() + 3, arguments.end());
-  faults::allow_all_descriptors();
+  askbus::raise_descriptor_limit();
 
   faults::Peer peer(options);
   for (std::string line; std::getline(std::cin, line);) std::cout << peer.obey(line) << '\n' << std::flush;

@@ -120,7 +120,7 @@ TEST(Frame, HasTheLayoutThatTheProtocolGives) {
   EXPECT_EQ(encoded(Hello{.name = "a", .incarnation = 7, .max_message_size = 1024, .timeout_ms = 100}),
             bytes("97 00 01 00 a1'a' 07 cd0400 64"));
   EXPECT_EQ(encoded(Welcome{.name = "c", .incarnation = 7, .max_message_size = 1024}),
-            bytes("96 01 01 01 a1'c' 07 cd0400"));
+            bytes("97 01 01 01 a1'c' 07 cd0400 a0"));
   EXPECT_EQ(encoded(Reject{.code = "denied", .text = "no"}), bytes("93 02 a6'denied' a2'no'"));
   EXPECT_EQ(encoded(Ping{}) + encoded(Pong{}) + encoded(Bye{}), bytes("91 03  91 04  91 05"));
   EXPECT_EQ(encoded(Locate{"a"}), bytes("92 06 a1'a'"));

@@ -7,22 +7,17 @@ namespace askbus::detail {
 Subscriber::Subscriber(std::shared_ptr<Cell> cell)
     : Recipient(cell->shared_runtime(), cell->path(), cell->uid()), cell_(std::move(cell)) {}
 
-bool Subscriber::post(std::unique_ptr<Mail> mail, bool in_a_window) {
-  if (cell_->told_to_stop()) return false;
-  const bool reports_a_loss = mail->count == 1 && mail->front().name == missed_type;
-  if (stalled_ && !reports_a_loss && count_as_missed(*mail, false)) {
+Subscriber::Posted Subscriber::post(std::unique_ptr<Mail>& mail, bool in_a_window) {
+  if (cell_->told_to_stop()) return {};
+  if (stalled_ && mail->front().name != missed_type && count_as_missed(*mail, false)) {
     const std::string wait = format_duration(runtime().options().stall_timeout);
-    const Error why(ErrorCode::overloaded,
-                    concat("the subscriber is full, and has not moved for ", wait, " (stall_timeout)"));
-    return runtime().dead_letters().bury_all(*cell_, *mail, why), false;
+    return {.missed = Error(ErrorCode::overloaded,
+                            concat("the subscriber is full, and has not moved for ", wait, " (stall_timeout)"))};
   }
   const Inbox::Posted posted = cell_->post(mail, in_a_window && !cell_->inbox().overflows());
-  if (!posted.taken) {
-    count_as_missed(*mail, true);
-    runtime().dead_letters().bury_all(*cell_, *mail, cell_->inbox().refusal());
-  }
+  if (!posted.taken) count_as_missed(*mail, true);
   if (posted.crowded || !posted.taken) start_looking();
-  return posted.crowded;
+  return {.crowded = posted.crowded, .missed = posted.taken ? std::nullopt : std::optional(cell_->inbox().refusal())};
 }
 
 void Subscriber::tell_when_room(const std::shared_ptr<Pending>& waiter) {

@@ -12,8 +12,13 @@ class Subscriber final : public Recipient, public std::enable_shared_from_this<S
  public:
   explicit Subscriber(std::shared_ptr<Cell> cell);
 
-  /// Takes publications, whose context has their topic. Returns whether it is now full.
-  bool post(std::unique_ptr<Mail> mail, bool in_a_window);
+  struct Posted {
+    bool crowded = false;
+    std::optional<Error> missed = {};  ///< Why the mail has stayed with the caller, who must make dead letters of it.
+  };
+
+  /// Takes publications, whose context has their topic.
+  Posted post(std::unique_ptr<Mail>& mail, bool in_a_window);
 
   [[nodiscard]] const EnvId& env() const override { return cell_->env(); }
   double deliver(const Payload& message, const Postmark& postmark) override {

@@ -96,7 +96,9 @@ double Topic::deliver_here(const Post& post) {
     std::unique_ptr<Mail> mail = box_message(post.payload());
     mail->bytes = static_cast<std::uint32_t>(post.message.bytes.size());
     mail->context = {.sender = post.sender, .traceparent = post.traceparent, .origin = audience->origin};
-    crowded = subscriber->post(std::move(mail), false) || crowded;
+    const Subscriber::Posted posted = subscriber->post(mail, false);
+    if (posted.missed) runtime().dead_letters().publish(subscriber->uri(), mail->front(), *posted.missed);
+    crowded = crowded || posted.crowded;
   }
   return crowded ? fraction_of(runtime().options().inbox_limit, 1, post.message.bytes.size()) : 0;
 }
