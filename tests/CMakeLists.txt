@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 set(ASKBUS_TEST_FILES . CACHE STRING "Build only the test files whose path matches, for a quick turn while working")
 
+string(REGEX MATCH -fsanitize sanitized "${CMAKE_CXX_FLAGS_RELEASE}")
+
 # What every test binary shares, with the precompiled header.
 add_library(askbus_test_support STATIC support/process.cpp)
 target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/common/src ${PROJECT_SOURCE_DIR}/client/src

@@ -1,5 +1,5 @@
 # Benchmarks are built with the tests and run by hand. Under a sanitizer they would measure nothing of use.
-if(CMAKE_CXX_FLAGS_RELEASE MATCHES -fsanitize)
+if(sanitized)
   return()
 endif()
 foreach(name files keys services)
