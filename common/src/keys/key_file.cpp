@@ -34,7 +34,7 @@ std::string read_key(const std::string& path, std::string_view label) {
     throw Error(ErrorCode::invalid_argument,
                 concat("cannot read the ", secret ? "secret" : "public", " key ", quote(path), ": ", why));
   };
-  if (path.starts_with(secret_label)) {
+  if (path.find(secret_label) != std::string::npos) {
     throw Error(ErrorCode::invalid_argument, "a key is given by the name of its file, not by what the file holds");
   }
   std::string text(kib, '\0');
