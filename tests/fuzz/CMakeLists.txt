@@ -5,8 +5,11 @@ if(CMAKE_CXX_FLAGS_RELEASE MATCHES -fsanitize)
 endif()
 find_program(ASKBUS_FUZZ_COMPILER NAMES clang++-19 clang++ REQUIRED)
 set(flags -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+# So that a target needs only the sources of what it calls, and not of all that their files mention.
+list(APPEND flags -ffunction-sections)
 set(includes ${PROJECT_SOURCE_DIR}/common/include ${PROJECT_SOURCE_DIR}/common/src ${PROJECT_SOURCE_DIR}/client/include
-             ${PROJECT_SOURCE_DIR}/client/src ${ASKBUS_MSGPACK_INCLUDE_DIR})
+             ${PROJECT_SOURCE_DIR}/client/src ${PROJECT_SOURCE_DIR}/client/cli ${PROJECT_SOURCE_DIR}/broker/src
+             ${ASKBUS_MSGPACK_INCLUDE_DIR})
 
 # askbus_fuzz(NAME SOURCE...) makes the binary and the test NAME_fuzz, from NAME_fuzz.cpp and those of the project's
 # sources that it needs. They are compiled as one file, so that their headers are parsed once.
@@ -21,7 +24,7 @@ function(askbus_fuzz name)
     OUTPUT ${binary} DEPFILE ${name}.d DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${name}_whole.cpp VERBATIM
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${ASKBUS_FUZZ_COMPILER} ${flags} -I${PROJECT_SOURCE_DIR} ${include_flags}
             -DMSGPACK_NO_BOOST -MD -MF ${name}.d -MT ${binary} -c ${name}_whole.cpp -o ${name}.o
-    COMMAND ${ASKBUS_FUZZ_COMPILER} ${flags} ${name}.o -o ${binary})
+    COMMAND ${ASKBUS_FUZZ_COMPILER} ${flags} -Wl,--gc-sections,-z,start-stop-gc ${name}.o -o ${binary})
   add_custom_target(${name} ALL DEPENDS ${binary})
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${binary})
 
@@ -31,9 +34,15 @@ function(askbus_fuzz name)
   target_link_libraries(${name}_lint PRIVATE askbus::common)
 endfunction()
 
-set(reader common/src/wire/reader.cpp)
-set(codec ${reader} common/src/wire/buffer.cpp common/src/wire/envelope.cpp common/src/wire/frame.cpp
-          common/src/error.cpp common/src/text.cpp)
+set(errors common/src/error.cpp common/src/text.cpp)
+set(names common/src/address.cpp common/src/names.cpp)
+set(values common/src/wire/buffer.cpp common/src/wire/reader.cpp)
+set(frames ${values} common/src/wire/frame.cpp common/src/wire/groups.cpp)
 
-askbus_fuzz(reader ${reader})
-askbus_fuzz(frame ${codec})
+askbus_fuzz(reader ${errors} ${values})
+askbus_fuzz(frame ${errors} ${names} ${frames} common/src/wire/envelope.cpp)
+askbus_fuzz(body ${errors} ${values} client/src/runtime/codec.cpp)
+askbus_fuzz(address ${errors} ${names} common/src/keys/rules.cpp)
+askbus_fuzz(json ${errors} ${values} client/cli/json/from_json.cpp client/cli/json/to_json.cpp)
+askbus_fuzz(broker ${errors} ${names} ${frames} common/src/keys/rules.cpp broker/src/directory.cpp broker/src/groups.cpp)
+askbus_fuzz(session ${errors} ${values} client/src/remote/session.cpp)

@@ -1,9 +1,13 @@
-// Frames, envelopes and the protocol's own bodies: any input is read or refused, and what is read can be written and
-// read back unchanged.
+// Frames, envelopes, members and the protocol's own bodies: any input is read or refused, and what is read can be
+// written and read back unchanged.
+#include <askbus/detail/writer.hpp>
+
 #include <array>
 #include <vector>
 
+#include "choices.hpp"
 #include "fuzz.hpp"
+#include "text.hpp"
 #include "wire/envelope.hpp"
 #include "wire/frame.hpp"
 
@@ -62,11 +66,63 @@ void try_load(std::string_view input) {
   require(!load || wire::decode_load(wire::encode_load(*load).view()) == *load, "a load reads back unchanged");
 }
 
+void try_members(std::string_view input) {
+  std::vector<wire::Member> members;
+  try {
+    members = wire::read_members(input);
+  } catch (const Error& why) {
+    return require(why.code() == ErrorCode::bad_message || why.code() == ErrorCode::invalid_argument,
+                   "bad members are refused as malformed, or for a name");
+  }
+  wire::Buffer bytes;
+  for (const wire::Member& each : members) {
+    const wire::Join& join = each.join;
+    const std::string shown =
+        join.kind == wire::GroupKind::envs ? "" : concat(join.name, " ", join.address, " ", join.path);
+    require(printable(each.env) == each.env && printable(shown) == shown, "a member is safe to show");
+    wire::write_member(bytes, each);
+  }
+  const auto same_fields = [](wire::Member first, wire::Member second) { return first.fields() == second.fields(); };
+  require(std::ranges::equal(wire::read_members(bytes.view()), members, same_fields), "members read back unchanged");
+}
+
+/// Chance alone would seldom get nine fields of the right types past the checks on names.
+void try_likely_members(std::string_view input) {
+  Choices choose(input);
+  wire::Buffer bytes;
+  while (choose.more()) {
+    const std::string env = choose.phrase({"e", "@"});
+    const std::string name = choose.phrase({"n", "*", "/"});
+    const std::string address = choose.phrase({"host:1", "[::1]:", "2"});
+    const std::string path = choose.phrase({"/user/a", "/", "..", "*"});
+    wire::write_member(bytes, {env,
+                               choose.below(3),
+                               {choose.number(), static_cast<wire::GroupKind>(choose.below(4)), name, choose.below(3),
+                                address, path, choose.below(3)}});
+  }
+  try_members(bytes.view());
+}
+
+/// A header of any kind, with whatever fields follow.
+void try_likely_frame(std::string_view input) {
+  Choices choose(input);
+  wire::Buffer bytes;
+  detail::Writer out(bytes);
+  const std::size_t fields = choose.below(15);
+  out.array(1 + fields);
+  out.natural(choose.below(std::variant_size_v<wire::Header> + 1));
+  for (std::size_t count = 0; count < fields; ++count)
+    choose.flag() ? out.text(choose.text()) : out.natural(choose.number());
+  bytes.write(choose.rest());
+  try_frame(bytes.view());
+}
+
 }  // namespace
 
 // The first byte picks the decoder.
 void try_input(std::string_view input) {
-  constexpr std::array decoders{try_frame, try_envelopes, try_frame, try_envelopes, try_failure, try_load};
+  constexpr std::array decoders{try_frame, try_likely_frame, try_envelopes,     try_failure,
+                                try_load,  try_members,      try_likely_members};
   if (!input.empty()) decoders.at(static_cast<unsigned char>(input[0]) % decoders.size())(input.substr(1));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <askbus/error.hpp>
+#include <askbus/logging.hpp>
 
 #include <cstdio>
 #include <cstdlib>
@@ -18,11 +19,12 @@ inline void require(bool holds, const char* rule) {
 
 /// What `read` returns, or nothing if it refuses its input in the one way that it may.
 template <class Read>
-auto unless_refused(const Read& read) -> std::optional<decltype(read())> {
+auto unless_refused(const Read& read, ErrorCode code = ErrorCode::bad_message) -> std::optional<decltype(read())> {
   try {
     return read();
   } catch (const Error& why) {
-    require(why.code() == ErrorCode::bad_message, "bad input is refused with bad_message");
+    require(why.code() == code, "bad input is refused with the code for it");
+    require(printable(why.what()) == why.what(), "a refusal is safe to print");
     return std::nullopt;
   }
 }
