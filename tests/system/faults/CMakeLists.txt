@@ -1,4 +1,5 @@
 get_target_property(built system_tests SOURCES)
+target_sources(system_tests PRIVATE proxy.cpp)
 if(NOT built MATCHES "system/faults/") # ASKBUS_TEST_FILES has left these tests out.
   return()
 endif()
@@ -8,5 +9,5 @@ target_link_libraries(fault-peer PRIVATE askbus::askbus)
 target_include_directories(fault-peer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(fault-peer PRIVATE -O1)
 
-target_sources(system_tests PRIVATE cluster.cpp proxy.cpp)
+target_sources(system_tests PRIVATE cluster.cpp)
 add_dependencies(system_tests fault-peer)

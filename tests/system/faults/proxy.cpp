@@ -28,11 +28,19 @@ sockaddr to_socket_address(const std::string& text) {
 
 }  // namespace
 
+int connect_to(const std::string& address) {
+  const sockaddr target = to_socket_address(address);
+  const int descriptor = open_socket();
+  if (descriptor < 0 || connect(descriptor, &target, sizeof target) == 0) return descriptor;
+  close(descriptor);
+  return -1;
+}
+
 /// Owns two sockets, and copies each way between them.
 class Proxy::Connection {
  public:
-  Connection(int near, int far, std::atomic<std::size_t>& carried)
-      : ends_{near, far}, copiers_{std::thread(copy, near, far, &carried), std::thread(copy, far, near, &carried)} {}
+  Connection(int near, int far, Proxy& proxy)
+      : ends_{near, far}, copiers_{std::thread(copy, near, far, &proxy), std::thread(copy, far, near, &proxy)} {}
 
   ~Connection() {
     for (const int end : ends_) shutdown(end, SHUT_RDWR);
@@ -44,12 +52,12 @@ class Proxy::Connection {
   Connection& operator=(const Connection&) = delete;
 
  private:
-  static void copy(int from, int to, std::atomic<std::size_t>* carried) {
+  static void copy(int from, int to, Proxy* proxy) {
     const int on = 1;
     setsockopt(to, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     std::array<char, 16384> chunk{};
     for (ssize_t count = 0; (count = read(from, chunk.data(), chunk.size())) > 0;) {
-      *carried += static_cast<std::size_t>(count);
+      proxy->note({chunk.data(), static_cast<std::size_t>(count)});
       if (send(to, chunk.data(), static_cast<std::size_t>(count), MSG_NOSIGNAL) != count) break;
     }
     shutdown(to, SHUT_WR);
@@ -76,17 +84,28 @@ Proxy::~Proxy() {
 }
 
 void Proxy::forward_to(const std::string& address) {
-  acceptor_ = std::jthread([this, target = to_socket_address(address)] {
+  acceptor_ = std::jthread([this, address] {
     for (int near = 0; (near = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
-      const int far = open_socket();
-      if (far >= 0 && connect(far, &target, sizeof target) == 0) {
+      if (const int far = connect_to(address); far >= 0) {
         const std::scoped_lock lock(mutex_);
-        connections_.emplace_back(near, far, bytes_carried_);
+        connections_.emplace_back(near, far, *this);
       } else {
-        for (const int end : {near, far}) close(end);
+        close(near);
       }
     }
   });
+}
+
+void Proxy::note(std::string_view carried) {
+  bytes_carried_ += carried.size();
+  if (!records_) return;
+  const std::scoped_lock lock(recording_mutex_);
+  recording_ += carried;
+}
+
+std::string Proxy::recording() const {
+  const std::scoped_lock lock(recording_mutex_);
+  return recording_;
 }
 
 std::size_t Proxy::cut() {

@@ -8,6 +8,9 @@
 
 namespace askbus::test::faults {
 
+/// Opens a TCP connection to an IPv4 `host:port`, and returns its descriptor or -1.
+int connect_to(const std::string& address);
+
 /// Passes TCP connections on, from a free port of 127.0.0.1 to another address. One thread may call it.
 class Proxy {
  public:
@@ -17,6 +20,10 @@ class Proxy {
   Proxy& operator=(const Proxy&) = delete;
 
   [[nodiscard]] const std::string& address() const { return address_; }
+
+  /// Has it keep all that it carries, both ways. Call it before forward_to().
+  void record() { records_ = true; }
+  [[nodiscard]] std::string recording() const;
 
   /// Begins to accept connections.
   void forward_to(const std::string& address);
@@ -29,9 +36,14 @@ class Proxy {
  private:
   class Connection;
 
+  void note(std::string_view carried);
+
   int listener_;
   std::string address_;
   std::atomic<std::size_t> bytes_carried_ = 0;
+  bool records_ = false;
+  mutable std::mutex recording_mutex_;
+  std::string recording_;
   std::mutex mutex_;  // Guards the connections.
   std::list<Connection> connections_;
   std::jthread acceptor_;
