@@ -10,7 +10,9 @@ target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/co
                            ${PROJECT_SOURCE_DIR}/client/testkit/src ${PROJECT_SOURCE_DIR}/broker/src)
 target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::remote askbus::net GTest::gmock_main)
 target_link_libraries(askbus_test_support PUBLIC askbus_tap)
-target_compile_options(askbus_test_support PUBLIC -O1 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+# Under a sanitizer, optimising the tests themselves would double the time to build them.
+target_compile_options(askbus_test_support PUBLIC $<IF:$<BOOL:${sanitized}>,-O0,-O1>
+                       $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 target_precompile_headers(askbus_test_support PRIVATE <askbus/broker.hpp> <askbus/testkit.hpp> <gmock/gmock.h>
                           <filesystem> <future> <latch> <random> <thread>)
 set_target_properties(askbus_test_support PROPERTIES
