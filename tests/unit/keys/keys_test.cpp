@@ -219,6 +219,18 @@ TEST_F(Permits, ASessionThatOneSideMayOpenCarriesMessagesBothWays) {
   EXPECT_EQ(ask(*bob, "alice"), "bob");
 }
 
+TEST_F(Permits, TheRightToTalkToAFileServerIsEnoughToFetchAndUpload) {
+  start_broker({{.key = pub("alice"), .envs = {"alice"}}, {.key = pub("bob"), .envs = {"bob"}, .talk_to = {"alice"}}});
+  const Scratch shared;
+  const auto alice = env("alice");
+  const auto bob = env("bob");
+  alice->file_server().add_directory("", shared.path());
+  alice->file_server().accept_uploads("", shared.path());
+  bob->upload_file(scratch.write("up", "cargo"), "askbus://alice/files/");
+  bob->fetch_file("askbus://alice/files/up", scratch / "down");
+  EXPECT_EQ(scratch.read("down"), "cargo");
+}
+
 TEST_F(Permits, AKeyJoinsOnlyTheServicesAndTopicsThatItWasGiven) {
   start_broker(
       {all("alice"), {.key = pub("bob"), .envs = {"bob"}, .services = {"work"}, .topics = {"price.*", "day.?"}}});
