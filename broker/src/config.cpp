@@ -65,6 +65,7 @@ class ConfigFile {
     if (!stream || stream.read(document.data(), std::ssize(document)).bad()) throw unreadable(std::strerror(errno));
     if (!stream.eof()) throw unreadable("it is 16 MiB or more");
     document.resize(static_cast<std::size_t>(stream.gcount()));
+    if (document.empty()) throw unreadable("it is empty");  // As when it is being written. That must revoke nothing.
     if (document.find('\0') != std::string::npos) throw unreadable("it is binary or UTF-16. Save it as UTF-8");
     try {
       return toml::parse(document);

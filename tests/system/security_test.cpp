@@ -223,6 +223,7 @@ TEST_F(Sighup, WithABadFileLeavesTheOldRulesAndWithAGoodOneAdmitsANewKey) {
     EXPECT_EQ(ask("admin", "still"), answered("still"));
     EXPECT_THAT(ask("worker", "yet"), fails(1, "no permit"));
   }
+  EXPECT_THAT(reload(""), AllOf(HasSubstr("the old permits stay in force"), HasSubstr("it is empty")));
   EXPECT_THAT(reload(admin_alone + "[permits.worker]\nall = true\n"), HasSubstr("reloaded"));
   EXPECT_EQ(ask("worker", "now"), answered("now"));
 }
