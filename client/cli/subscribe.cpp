@@ -20,6 +20,7 @@ class Printer : public RpcEndpoint {
 
   Task<> receive_and_reply(Begin /*begin*/) {
     std::vector<Future<void>> subscriptions;
+    subscriptions.reserve(command_.patterns.size());
     for (const std::string& pattern : command_.patterns) subscriptions.push_back(subscribe(pattern));
     for (const Future<void>& each : subscriptions) co_await each;
   }

@@ -89,7 +89,7 @@ std::string encode(const Rich& rich) {
   return std::string(body.view());
 }
 
-Rich decode(std::string_view body) { return detail::Decoder(body, nullptr).read_body<Rich>(); }
+Rich decode(std::string_view body) { return detail::decoded<Rich>({.body = body}, nullptr); }
 
 void try_bytes(std::string_view body) {
   std::string written;

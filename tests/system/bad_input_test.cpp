@@ -14,7 +14,7 @@
 #include "support/scratch.hpp"
 #include "text.hpp"
 
-namespace askbus::test {
+namespace askbus::test::bad_input_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -462,4 +462,4 @@ TEST(MembershipLimit, OfOneEnvRefusesTheNext) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::bad_input_test

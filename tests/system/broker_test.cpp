@@ -4,7 +4,7 @@
 
 #include "support/process.hpp"
 
-namespace askbus::test {
+namespace askbus::test::broker_test {
 namespace {
 
 TEST(BrokerProgram, SaysWhereItListensAndExitsCleanlyOnSigterm) {
@@ -16,4 +16,4 @@ TEST(BrokerProgram, SaysWhereItListensAndExitsCleanlyOnSigterm) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::broker_test

@@ -12,7 +12,7 @@
 #include "system/programs.hpp"
 #include "wire/frame.hpp"
 
-namespace askbus::test {
+namespace askbus::test::command_line_test {
 namespace {
 
 using testing::AllOf;
@@ -368,4 +368,4 @@ TEST_F(Tap, AFrozenTapHoldsNobodyUpAndThenAccountsForEveryFrame) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::command_line_test

@@ -9,7 +9,7 @@
 #include "support/scratch.hpp"
 #include "system/programs.hpp"
 
-namespace askbus::test {
+namespace askbus::test::examples_test {
 namespace {
 
 using testing::HasSubstr;
@@ -219,4 +219,4 @@ TEST(Quickstart, LeavesNoProcessOnCtrlCOrSigterm) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::examples_test

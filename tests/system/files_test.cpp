@@ -12,7 +12,7 @@
 #include "support/full.hpp"
 #include "support/scratch.hpp"
 
-namespace askbus::test {
+namespace askbus::test::files_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -252,4 +252,4 @@ TEST_F(FileCommands, MoveTwoGibibytesThroughABrokerRestartInUnder100MegabytesEac
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::files_test

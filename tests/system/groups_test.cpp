@@ -6,7 +6,7 @@
 #include "support/routes.hpp"
 #include "system/programs.hpp"
 
-namespace askbus::test {
+namespace askbus::test::groups_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -139,4 +139,4 @@ TEST_F(Groups, AFrozenSubscriberIsDroppedAndOnceThawedIsToldWhatItMissed) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::groups_test

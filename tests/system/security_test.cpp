@@ -7,7 +7,7 @@
 #include "support/scratch.hpp"
 #include "text.hpp"
 
-namespace askbus::test {
+namespace askbus::test::security_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -317,4 +317,4 @@ TEST_F(Secured, ACaptureShowsWhatAPlainLinkCarriesAndNothingOfAKeyedOne) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::security_test

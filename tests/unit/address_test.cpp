@@ -5,7 +5,7 @@
 #include "support/greetings.hpp"
 #include "support/routes.hpp"
 
-namespace askbus::test {
+namespace askbus::test::address_test {
 namespace {
 
 using namespace greetings;
@@ -173,4 +173,4 @@ TEST_F(AdvertisedAddress, IsNotTheOnlyOneByWhichAnEnvReachesItself) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::address_test

@@ -69,6 +69,44 @@ void Encoder::write(const RpcEndpointRef& ref) {
 
 void Encoder::too_deep() { throw Error(ErrorCode::bad_message, too_deep_text()); }
 
+void decode(const Payload& payload, Runtime* runtime, Decoder::Place place) {
+  if (payload.type == nullptr) return Decoder(payload.body, runtime).read_body(place);
+  Decoder(to_raw(payload).bytes, runtime).read_body(place);
+}
+
+void Decoder::read_body(Place place) {
+  try {
+    place.read(*this, place.value);
+    if (!in_.at_end()) fail("bytes follow the value");
+  } catch (const std::exception& problem) {
+    fail_at_field(problem);
+  }
+}
+
+void Decoder::read_fields(std::span<Field> fields, const std::string_view* names) {
+  std::size_t left = fields.empty() && in_.skip_nil() ? 0 : in_.map();
+  Level& level = enter();
+  for (std::size_t index = 0; left > 0; --left, ++index) {
+    level.field = &no_field;
+    const std::string_view key = in_.bytes();
+    if (index >= fields.size() || names[index] != key) {  // They nearly always come in order.
+      index = static_cast<std::size_t>(std::find(names, names + fields.size(), key) - names);
+    }
+    if (index == fields.size()) {
+      skip();
+      continue;
+    }
+    level.field = &names[index];
+    fields[index].place.read(*this, fields[index].place.value);
+    fields[index].satisfied = true;
+  }
+  if (const auto missing = std::ranges::find(fields, false, &Field::satisfied); missing != fields.end()) {
+    level.field = &names[missing - fields.begin()];
+    fail("it is missing");
+  }
+  leave();
+}
+
 void Decoder::read(RpcEndpointRef& ref) {
   ref = {};
   if (in_.skip_nil()) return;

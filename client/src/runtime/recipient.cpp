@@ -33,6 +33,9 @@ class Absent final : public Recipient {
 
 }  // namespace
 
+Mail::Mail() = default;
+Mail::~Mail() = default;
+
 std::unique_ptr<Mail> box_message(const Payload& message) {
   if (message.type != nullptr) return message.type->box(message.object);
   RawMessage raw = to_raw(message);

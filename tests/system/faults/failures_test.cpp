@@ -7,7 +7,7 @@
 #include "proxy.hpp"
 #include "text.hpp"
 
-namespace askbus::test::faults {
+namespace askbus::test::faults::failures_test {
 namespace {
 
 /// A thread that sends and asks one run of numbers as fast as they are answered, with many always on their way.
@@ -325,4 +325,4 @@ TEST_P(FaultsOfPeers, WhatAProgramSendsBeforeItReturnsFromMainArrives) {
 }
 
 }  // namespace
-}  // namespace askbus::test::faults
+}  // namespace askbus::test::faults::failures_test

@@ -4,7 +4,7 @@
 #include "cluster.hpp"
 #include "text.hpp"
 
-namespace askbus::test::faults {
+namespace askbus::test::faults::load_test {
 namespace {
 
 class FaultsOfOverload : public RoutedCluster {
@@ -119,9 +119,9 @@ class FaultsOfCrowds : public Cluster {
   void expect_nothing_left_after(const std::function<void()>& visit) {
     std::vector<std::tuple<Node*, std::ptrdiff_t, double>> before;
     for (Node* node : {&broker, &server, crowds.front()}) {
-      before.emplace_back(node, node->descriptors(), node->megabytes());
+      before.emplace_back(node, node->descriptors(), memory_of(*node));
       figure("descriptors of " + node->name() + " before", static_cast<double>(node->descriptors()));
-      figure("memory of " + node->name() + " before", node->megabytes(), "MB");
+      figure("memory of " + node->name() + " before", memory_of(*node), "MB");
     }
     visit();
     for (const auto& [node, descriptors, megabytes] : before) expect_to_return(*node, descriptors, megabytes);
@@ -132,11 +132,13 @@ class FaultsOfCrowds : public Cluster {
     figure("descriptors of " + node.name() + " after", static_cast<double>(node.descriptors()));
     if (!full() || sanitized) return;
     constexpr double slack = 8;  // Code that has been paged in, tables that have grown, and half-used pages.
-    EXPECT_TRUE(eventually([&] {
-      if (&node != &broker) node.run("trim");  // The library leaves the allocator to the program.
-      return node.megabytes() <= megabytes + slack;
-    })) << node.name();
-    figure("memory of " + node.name() + " after", node.megabytes(), "MB");
+    EXPECT_TRUE(eventually([&] { return memory_of(node) <= megabytes + slack; })) << node.name();
+    figure("memory of " + node.name() + " after", memory_of(node), "MB");
+  }
+
+  /// What is resident in the broker. For an env, what is allocated: whether the rest goes back is up to its program.
+  double memory_of(Node& node) const {
+    return &node == &broker ? node.megabytes() : static_cast<double>(node.run("heap")) / 1e6;
   }
 
   Node& broker = start_broker();
@@ -166,4 +168,4 @@ TEST_F(FaultsOfCrowds, EnvsThatComeAndGoLeaveNothingBehind) {
 }
 
 }  // namespace
-}  // namespace askbus::test::faults
+}  // namespace askbus::test::faults::load_test

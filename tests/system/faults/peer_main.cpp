@@ -10,7 +10,7 @@
 //   flood            each of those sends until `leave`
 //   leave            those shut down
 //   churn N URI      N times, one env joins and leaves
-//   trim             has the allocator give back what is free
+//   heap             answers instead with the bytes that are allocated
 
 #include <malloc.h>
 
@@ -91,8 +91,9 @@ class Peer {
       guests_.clear();
     } else if (command == "churn") {
       while (count-- > 0) const Guest guest(guest_options_, uri, sent_);
-    } else if (command == "trim") {
-      malloc_trim(0);
+    } else if (command == "heap") {
+      const struct mallinfo2 heap = mallinfo2();
+      return heap.uordblks + heap.hblkhd;
     } else {
       throw std::invalid_argument("no such command: " + line);
     }

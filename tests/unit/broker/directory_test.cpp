@@ -4,7 +4,7 @@
 
 #include "text.hpp"
 
-namespace askbus::broker {
+namespace askbus::broker::directory_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -185,4 +185,4 @@ TEST_F(BrokerDirectory, IgnoresOverlongNamesAndFramesThatAreNotForIt) {
 }
 
 }  // namespace
-}  // namespace askbus::broker
+}  // namespace askbus::broker::directory_test

@@ -8,7 +8,7 @@
 
 #include "support/full.hpp"
 
-namespace askbus::cli {
+namespace askbus::cli::json_test {
 namespace {
 
 using namespace std::string_literals;
@@ -130,4 +130,4 @@ TEST(Json, AnyBytesGivePrintableJsonThatReadsBackTheSame) {
 }
 
 }  // namespace
-}  // namespace askbus::cli
+}  // namespace askbus::cli::json_test

@@ -4,7 +4,7 @@
 
 #include "tap/format.hpp"
 
-namespace askbus::cli {
+namespace askbus::cli::traffic_test {
 namespace {
 
 using testing::ElementsAre;
@@ -120,4 +120,4 @@ TEST(Recent, ForgetsOnlyWhatHasNotBeenPutForLong) {
 }
 
 }  // namespace
-}  // namespace askbus::cli
+}  // namespace askbus::cli::traffic_test

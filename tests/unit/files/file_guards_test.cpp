@@ -7,7 +7,7 @@
 #include "files/protocol.hpp"
 #include "fixture.hpp"
 
-namespace askbus::test {
+namespace askbus::test::file_guards_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -351,4 +351,4 @@ TEST(FilePace, FillsALongLinkAndKeepsTheQueueOfASlowOneShort) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::file_guards_test

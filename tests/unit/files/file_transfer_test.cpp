@@ -7,7 +7,7 @@
 #include "fixture.hpp"
 #include "support/full.hpp"
 
-namespace askbus::test {
+namespace askbus::test::file_transfer_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -473,4 +473,4 @@ TEST_P(Files, EmptyUploadsAreBoundedByNumber) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::file_transfer_test

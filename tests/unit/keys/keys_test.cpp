@@ -9,7 +9,7 @@
 #include "support/scratch.hpp"
 #include "wire/frame.hpp"
 
-namespace askbus::test {
+namespace askbus::test::keys_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -456,4 +456,4 @@ TEST_F(KeyedDirectLink, AKeyThatHasAllItsSessionsIsRefusedAndOthersAreNot) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::keys_test

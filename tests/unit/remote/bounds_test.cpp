@@ -11,7 +11,7 @@
 #include "support/overload.hpp"
 #include "support/own_address.hpp"
 
-namespace askbus::test::overload {
+namespace askbus::test::overload::bounds_test {
 namespace {
 
 using testing::AllOf;
@@ -344,4 +344,4 @@ TEST_F(Backlog, OfTheConnectionFurthestBehindIsDroppedOnceAllTogetherAreAtTheirB
 }
 
 }  // namespace
-}  // namespace askbus::test::overload
+}  // namespace askbus::test::overload::bounds_test

@@ -11,7 +11,7 @@
 #include "support/routes.hpp"
 #include "wire/frame.hpp"
 
-namespace askbus::test {
+namespace askbus::test::connecting_test {
 namespace {
 
 using namespace greetings;
@@ -286,4 +286,4 @@ TEST_P(BlockedWorkers, DoNotKeepAnEnvFromAnsweringHeartbeats) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::connecting_test

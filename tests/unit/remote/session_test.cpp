@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace askbus::remote {
+namespace askbus::remote::session_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -414,4 +414,4 @@ TEST_F(OpenSession, RepeatsALostGoodbye) {
 }
 
 }  // namespace
-}  // namespace askbus::remote
+}  // namespace askbus::remote::session_test

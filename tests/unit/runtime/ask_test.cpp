@@ -3,7 +3,7 @@
 #include "support/greetings.hpp"
 #include "support/routes.hpp"
 
-namespace askbus::test {
+namespace askbus::test::ask_test {
 namespace {
 
 using namespace greetings;
@@ -471,4 +471,4 @@ TEST(ErrorCodes, HaveNamesThatParseBack) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::ask_test

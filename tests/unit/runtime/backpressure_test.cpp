@@ -8,7 +8,7 @@
 
 #include "support/overload.hpp"
 
-namespace askbus::test::overload {
+namespace askbus::test::overload::backpressure_test {
 namespace {
 
 using testing::AllOf;
@@ -433,4 +433,4 @@ TEST_F(BackpressureOverTime, AChainBehindAStalledEndpointStopsGrowing) {
 }
 
 }  // namespace
-}  // namespace askbus::test::overload
+}  // namespace askbus::test::overload::backpressure_test

@@ -11,7 +11,7 @@
 #include "support/errors.hpp"
 #include "support/routes.hpp"
 
-namespace askbus::test {
+namespace askbus::test::codec_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -321,4 +321,4 @@ TEST(Misfit, IncludesNestingPastTheLimitInEitherDirection) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::codec_test

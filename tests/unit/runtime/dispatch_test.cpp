@@ -6,7 +6,7 @@
 #include "support/greetings.hpp"
 #include "support/routes.hpp"
 
-namespace askbus::test {
+namespace askbus::test::dispatch_test {
 namespace {
 
 using namespace greetings;
@@ -284,4 +284,4 @@ TEST(Awaits, ThatAreReadyAtOnceDoNotGrowTheStack) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::dispatch_test

@@ -8,7 +8,7 @@
 #include "support/greetings.hpp"
 #include "support/routes.hpp"
 
-namespace askbus::test {
+namespace askbus::test::future_test {
 namespace {
 
 using namespace greetings;
@@ -445,4 +445,4 @@ TEST(Misuse, OfAFutureResponderOrRefSaysWhatIsWrong) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::future_test

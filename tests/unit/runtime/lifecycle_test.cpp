@@ -3,7 +3,7 @@
 
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::lifecycle_test {
 namespace {
 
 using Starting = Stepped;
@@ -392,4 +392,4 @@ TEST(RealTimers, TickOnTheRealClockAndDoNotHoldUpAShutdown) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::lifecycle_test

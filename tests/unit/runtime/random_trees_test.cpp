@@ -9,7 +9,7 @@
 #include "support/full.hpp"
 #include "support/routes.hpp"
 
-namespace askbus::test {
+namespace askbus::test::random_trees_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -322,4 +322,4 @@ TEST(RandomTrees, EndEveryMessageAskAndEndpointOnceOnRealThreads) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::random_trees_test

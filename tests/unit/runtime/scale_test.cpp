@@ -2,7 +2,7 @@
 #include "support/full.hpp"
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::scale_test {
 namespace {
 
 const int many = sanitized && !full() ? 10'000 : 100'000;
@@ -151,4 +151,4 @@ TEST_F(VeryManySuspendedHandlers, AreAllCancelledByAStop) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::scale_test

@@ -5,7 +5,7 @@
 #include "names.hpp"
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::selection_test {
 namespace {
 
 using Strings = std::vector<std::string>;
@@ -232,4 +232,4 @@ TEST_P(Selecting, AnEndpointThatSelectsIsTheSender) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::selection_test

@@ -4,7 +4,7 @@
 
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::shutdown_test {
 namespace {
 
 struct Countdown {
@@ -297,4 +297,4 @@ TEST_P(DeadLetteringOnRoutes, WhatAnInboxHeldIsCountedOnceOnEachSideAndWhatItRef
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::shutdown_test

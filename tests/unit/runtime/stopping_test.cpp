@@ -1,7 +1,7 @@
 // stop, PoisonPill and graceful_stop, and what watchers hear of them.
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::stopping_test {
 namespace {
 
 MATCHER_P2(is_letter, type, reason, "") {
@@ -384,4 +384,4 @@ TEST_P(WatchingAnotherEnv, AnEndpointWhoseEnvHadAlreadyGoneIsUnreachable) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::stopping_test

@@ -1,7 +1,7 @@
 // What follows when a handler throws: resume, restart, stop or escalate.
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::supervision_test {
 namespace {
 
 using testing::IsSupersetOf;
@@ -363,4 +363,4 @@ TEST_P(SupervisingOnRoutes, WatchersAndQueuedAsksLearnThatTheBudgetWasSpent) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::supervision_test

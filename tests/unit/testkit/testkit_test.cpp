@@ -1,6 +1,6 @@
 #include "support/traced.hpp"
 
-namespace askbus::test {
+namespace askbus::test::testkit_test {
 namespace {
 
 auto is_unexpected(const std::string& text) { return testing::ThrowsMessage<testkit::Unexpected>(HasSubstr(text)); }
@@ -154,4 +154,4 @@ TEST(ProbesInARealEnv, GiveUpOnTheRealClock) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::testkit_test

@@ -3,7 +3,7 @@
 #include "wire/envelope.hpp"
 #include "wire/frame.hpp"
 
-namespace askbus::wire {
+namespace askbus::wire::wire_test {
 namespace {
 
 using detail::Reader;
@@ -260,4 +260,4 @@ TEST(Buffer, RefusesToGrowPastItsLimit) {
 }
 
 }  // namespace
-}  // namespace askbus::wire
+}  // namespace askbus::wire::wire_test

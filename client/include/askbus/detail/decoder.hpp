@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 
 namespace askbus {
 class RpcEndpointRef;
@@ -25,20 +26,25 @@ class Decoder {
   Decoder(std::string_view body, Runtime* runtime)  // NOLINT(*-member-init): `trail_` is filled as it is used
       : in_(body.empty() ? std::string_view("\x80") : body), runtime_(runtime) {}
 
+  /// A value of any type, to be read into. What is done through these is compiled once, and not for each message type.
+  struct Place {
+    template <class T>
+    explicit Place(T* value)
+        : value(value), read([](Decoder& decoder, void* into) { decoder.read(*static_cast<T*>(into)); }) {}
+
+    void* value;
+    void (*read)(Decoder&, void*);
+  };
+
   /// Throws bad_message, naming the field.
-  template <class T>
-  T read_body() {
-    T value{};
-    try {
-      read(value);
-      if (!in_.at_end()) fail("bytes follow the value");
-    } catch (const std::exception& problem) {
-      fail_at_field(problem);
-    }
-    return value;
-  }
+  void read_body(Place place);
 
  private:
+  struct Field {
+    Place place;
+    bool satisfied;  ///< It has been read, or is optional.
+  };
+
   /// One container on the way to the value that is being read. It is left only on success, so that errors can tell the
   /// way.
   struct Level {
@@ -113,28 +119,17 @@ class Decoder {
   template <class T, std::size_t... Index>
   void read_record(T& record, std::index_sequence<Index...> /*fields*/) {
     check_record<T>();
-    [[maybe_unused]] const auto fields = record.askbus_fields();
-    [[maybe_unused]] std::array<bool, sizeof...(Index)> seen{};
-    std::size_t left = sizeof...(Index) == 0 && in_.skip_nil() ? 0 : in_.map();
-    Level& level = enter();
-    [[maybe_unused]] const auto read_field = [&](std::size_t index, auto& field) {
-      level.field = &field_names<T>[index];
-      read(field);
-      return seen[index] = true;
-    };
-    for (; left > 0; --left) {
-      level.field = &no_field;
-      [[maybe_unused]] const std::string_view key = in_.bytes();
-      if (!((key == field_names<T>[Index] && read_field(Index, std::get<Index>(fields))) || ...)) skip();
-    }
-    [[maybe_unused]] const auto check_seen = [&]<class Field>(std::size_t index, const Field&) {
-      if (seen[index] || is_a<Field, std::optional>) return;
-      level.field = &field_names<T>[index];
-      fail("it is missing");
-    };
-    (check_seen(Index, std::get<Index>(fields)), ...);
-    leave();
+    [[maybe_unused]] const auto members = record.askbus_fields();
+    std::array<Field, sizeof...(Index)> fields{field_at(std::get<Index>(members))...};
+    read_fields(fields, field_names<T>.data());
   }
+
+  template <class T>
+  static Field field_at(T& member) {
+    return {Place(std::addressof(member)), is_a<T, std::optional>};
+  }
+
+  void read_fields(std::span<Field> fields, const std::string_view* names);
 
   template <class T>
   void read_nullable(T& value) {

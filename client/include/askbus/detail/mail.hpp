@@ -47,7 +47,11 @@ struct Context {
 /// An entry in an inbox: one message, or a run of them that came in one frame from one sender.
 class Mail : public Linked<Mail> {
  public:
-  virtual ~Mail() = default;
+  // Not inline, or every message type would compile a copy of each.
+  Mail();
+  virtual ~Mail();
+  Mail(const Mail&) = delete;
+  Mail& operator=(const Mail&) = delete;
 
   /// The message whose turn it is.
   virtual Payload front() = 0;

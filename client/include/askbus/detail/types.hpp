@@ -94,11 +94,22 @@ std::unique_ptr<Mail> box(void* object) {
    private:
     M message_;
   };
-  return std::make_unique<Box>(std::move(*static_cast<M*>(object)));
+  // NOLINTNEXTLINE(modernize-make-unique): a unique_ptr of each Box would take a tenth of the time to compile
+  return std::unique_ptr<Mail>(new Box(std::move(*static_cast<M*>(object))));
 }
 
 /// Appends the payload's object to `body`. Throws bad_message or too_large.
 void encode(const Payload& payload, Buffer& body);
+
+/// Reads the payload's body, or that of an object of another type. Throws bad_message.
+void decode(const Payload& payload, Runtime* runtime, Decoder::Place place);
+
+template <class T>
+T decoded(const Payload& payload, Runtime* runtime) {
+  T value{};
+  decode(payload, runtime, Decoder::Place(std::addressof(value)));
+  return value;
+}
 
 /// A copy of the payload, encoded if it was not. Throws bad_message.
 RawMessage to_raw(const Payload& payload);
@@ -113,8 +124,7 @@ T take(const Payload& payload, const Type& type, Runtime* runtime) {
   } else {
     if (payload.type == &type) return std::move(*static_cast<T*>(payload.object));
     if constexpr (portable) {
-      if (payload.type == nullptr) return Decoder(payload.body, runtime).read_body<T>();
-      return Decoder(to_raw(payload).bytes, runtime).read_body<T>();
+      return decoded<T>(payload, runtime);
     } else {
       throw_local_only(type.name);
     }
@@ -136,7 +146,7 @@ RawMessage RawMessage::from(T value) {
 
 template <class T>
 T RawMessage::as() const {
-  return detail::Decoder(bytes, detail::current_runtime()).read_body<T>();
+  return detail::decoded<T>({.body = bytes}, detail::current_runtime());
 }
 
 }  // namespace askbus

@@ -9,7 +9,7 @@
 
 #include "support/bus.hpp"
 
-namespace askbus::test {
+namespace askbus::test::service_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -426,4 +426,4 @@ TEST(Service, ASelectionThatOutlivesItsEnvFailsCleanly) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::service_test

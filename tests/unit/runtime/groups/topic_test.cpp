@@ -7,7 +7,7 @@
 
 #include "support/bus.hpp"
 
-namespace askbus::test {
+namespace askbus::test::topic_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -301,4 +301,4 @@ TEST(Topic, MoreTopicsThanAnEnvMayFollowCanBePublishedToInTurn) {
 }
 
 }  // namespace
-}  // namespace askbus::test
+}  // namespace askbus::test::topic_test
