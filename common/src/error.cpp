@@ -23,18 +23,33 @@ std::optional<ErrorCode> parse_error_code(std::string_view name) {
 
 std::ostream& operator<<(std::ostream& out, ErrorCode code) { return out << to_string(code); }
 
-std::string_view Error::refusal_code() const noexcept { return refused_ ? refused_->code : std::string_view(); }
-std::string_view Error::refusal_text() const noexcept { return refused_ ? refused_->text : std::string_view(); }
+// The base keeps the text too, but under a count that ThreadSanitizer cannot see, and errors pass between threads.
+struct Error::Words {
+  std::string text;
+  std::string refusal_code = {};
+  std::string refusal_text = {};
+};
+
+Error::Error(ErrorCode code, const std::string& text, bool may_have_run)
+    : std::runtime_error(text),
+      code_(code),
+      may_have_run_(may_have_run),
+      words_(std::make_shared<Words>(Words{text})) {}
+
+const char* Error::what() const noexcept { return words_->text.c_str(); }
+std::string_view Error::refusal_code() const noexcept { return words_->refusal_code; }
+std::string_view Error::refusal_text() const noexcept { return words_->refusal_text; }
 
 Error Error::reworded(const std::string& text, bool may_have_run) const {
   Error error(code_, text, may_have_run);
-  error.refused_ = refused_;
+  if (code_ == ErrorCode::refused)
+    error.words_ = std::make_shared<Words>(Words{text, words_->refusal_code, words_->refusal_text});
   return error;
 }
 
 Refusal::Refusal(std::string_view code, std::string_view text)
     : Error(ErrorCode::refused, "refused (" + std::string(code) + "): " + std::string(text), true) {
-  refused_ = std::make_shared<Refused>(Refused{std::string(code), std::string(text)});
+  words_ = std::make_shared<Words>(Words{words_->text, std::string(code), std::string(text)});
 }
 
 }  // namespace askbus

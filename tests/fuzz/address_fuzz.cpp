@@ -1,6 +1,7 @@
 // Addresses and URIs are refused or have one normal form, patterns match as a plain matcher says, and no pattern that a
 // permit allows reaches further than the permit does.
 #include <askbus/address.hpp>
+#include <askbus/limits.hpp>
 
 #include <vector>
 

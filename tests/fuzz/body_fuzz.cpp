@@ -1,7 +1,6 @@
 // Typed bodies: a value comes back from the wire as it was, and any bytes are refused with the field's name or give a
 // value that does.
-#include <askbus/detail/decoder.hpp>
-#include <askbus/detail/encoder.hpp>
+#include <askbus/detail/types.hpp>
 #include <askbus/fields.hpp>
 
 #include <map>

@@ -187,8 +187,8 @@ class Pair {
   void mishandle(Side& from, Side& to) {
     if (from.sent.empty()) return;
     const auto place = from.sent.begin() + static_cast<std::ptrdiff_t>(choose_.below(256) % from.sent.size());
-    const Packet packet = *place;
     const std::size_t fate = choose_.below(3);
+    const Packet packet = fate == 2 ? *place : std::move(*place);
     if (fate != 2) from.sent.erase(place);
     if (fate != 1) to.receive(packet);
   }

@@ -145,7 +145,7 @@ class RawSession {
   wire::Envelope receive() {
     for (;;) {
       const wire::Frame frame = link.next();
-      const Header* const heard = frame.as<Header>();
+      const auto* const heard = frame.as<Header>();
       if (heard == nullptr) continue;
       if (heard->has(Header::reset)) throw std::runtime_error("the session was reset");
       if (heard->has(Header::probe)) signal(Header::answer);

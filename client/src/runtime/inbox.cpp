@@ -185,7 +185,8 @@ void Inbox::settle(std::unique_lock<std::mutex>& lock) {
 
   // Senders that look for themselves can keep it above the low water for ever, and those who wait must get a turn too.
   rare_->handled_meanwhile += handled;
-  if (pressure().load > low_water && !(has_room() && rare_->handled_meanwhile >= 1)) return;
+  const bool their_turn = has_room() && rare_->handled_meanwhile >= 1;
+  if (pressure().load > low_water && !their_turn) return;
   rare_->handled_meanwhile = 0;
   const auto waiters = rare_->waiters.take();
   lock.unlock();

@@ -35,8 +35,13 @@ std::ostream& operator<<(std::ostream& out, ErrorCode code);
 /// The one exception that askbus throws.
 class Error : public std::runtime_error {
  public:
-  Error(ErrorCode code, const std::string& text, bool may_have_run = false)
-      : std::runtime_error(text), code_(code), may_have_run_(may_have_run) {}
+  Error(ErrorCode code, const std::string& text, bool may_have_run = false);
+
+  // There is no move, since it would leave an error without words.
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
+
+  [[nodiscard]] const char* what() const noexcept override;
 
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 
@@ -52,14 +57,11 @@ class Error : public std::runtime_error {
 
  private:
   friend class Refusal;
-  struct Refused {
-    std::string code;
-    std::string text;
-  };
+  struct Words;
 
   ErrorCode code_;
   bool may_have_run_;
-  std::shared_ptr<const Refused> refused_;  // Shared, so that copying an exception cannot throw.
+  std::shared_ptr<const Words> words_;  // Shared, so that copying an exception cannot throw.
 };
 
 /// A handler's "no". The caller gets ErrorCode::refused with the code and text, and supervision hears nothing.

@@ -23,8 +23,10 @@ class Loan {
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
 
-  static zmq::message_t lend(std::unique_ptr<Loan> loan) {
-    const std::string_view bytes = loan->record_->view();
+  static zmq::message_t lend(const std::shared_ptr<const wire::Buffer>& record,
+                             std::shared_ptr<std::atomic<std::size_t>> unsent) {
+    const std::string_view bytes = record->view();
+    auto loan = std::make_unique<Loan>(record, std::move(unsent));
     const auto give_back = [](void*, void* lent) { std::unique_ptr<Loan>(static_cast<Loan*>(lent)).reset(); };
     // NOLINTNEXTLINE(*-const-cast): libzmq only reads it
     return {const_cast<char*>(bytes.data()), bytes.size(), give_back, loan.release()};
@@ -54,7 +56,7 @@ void TapPoint::copy_to_taps(std::string_view frame) {
   for (const auto& [connection, unsent] : taps_) {
     if (*unsent >= max_unsent) continue;
     if (!record) record = std::make_shared<wire::Buffer>(make_record(count_, frame));
-    router_.send(connection, Loan::lend(std::make_unique<Loan>(record, unsent)));
+    router_.send(connection, Loan::lend(record, unsent));
   }
 }
 

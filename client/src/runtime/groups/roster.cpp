@@ -38,8 +38,8 @@ void Roster::admit(const std::vector<GroupMember>& members, bool they_answer) {
   std::vector<GroupMember> doubtful;
   std::unique_lock lock(mutex_);
   // A broker may list an env that is frozen. It must answer before it gets traffic, unless a service has nobody else.
-  const bool worth_a_try = they_answer || (request().kind == GroupKind::service && deserted() &&
-                                           !(last_loss_ && last_loss_->code() == ErrorCode::denied));
+  const bool denied = last_loss_ && last_loss_->code() == ErrorCode::denied;
+  const bool worth_a_try = they_answer || (request().kind == GroupKind::service && deserted() && !denied);
   for (const GroupMember& member : members) {
     if (closed_ || member.env == runtime_->id()) continue;
     const auto [entry, is_new] = seats_.try_emplace(member.key(), Seat{member});

@@ -189,8 +189,9 @@ TEST(Service, EveryCallerMapsAKeyAlikeAndAJoinMovesKeysOnlyToTheNewcomer) {
   auto b = bus.env({.name = "b"});
   const auto caller = bus.env();
   const auto owners = [](const RpcEnv& env) {
-    std::vector<std::string> found;
-    for (int key = 0; key < 90; ++key) found.push_back(env.select(work).with_key(std::to_string(key)).ask(Who{}).get());
+    std::vector<std::string> found(90);
+    for (std::size_t key = 0; key < found.size(); ++key)
+      found[key] = env.select(work).with_key(std::to_string(key)).ask(Who{}).get();
     return found;
   };
   add_member(*a, {.name = "1"});
