@@ -87,6 +87,12 @@ endforeach()
 # Each of these files would spend most of its time parsing the same headers.
 set_target_properties(askbus_runtime askbus_remote PROPERTIES UNITY_BUILD ${ASKBUS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 12)
 
+# In files that large g++ soon reaches its limits for inlining, which costs a local ask a tenth of its speed.
+foreach(layer runtime remote)
+  target_compile_options(askbus_${layer} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200 --param=max-inline-insns-auto=100>)
+endforeach()
+
 add_subdirectory(testkit)
 if(ASKBUS_BUILD_PROGRAMS)
   add_subdirectory(cli)

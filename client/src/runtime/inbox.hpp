@@ -12,10 +12,11 @@ class Inbox {
  public:
   enum class Lane : std::uint8_t { control, callbacks };
 
+  /// Bits, since g++ returns three bools by way of the stack, and reading them back stalls the core.
   struct Posted {
-    bool taken = false;
-    bool schedule = false;  ///< The caller must now have the endpoint run.
-    bool crowded = false;
+    bool taken : 1 = false;
+    bool schedule : 1 = false;  ///< The caller must now have the endpoint run.
+    bool crowded : 1 = false;
   };
 
   /// It starts out as scheduled, so that nothing runs until its endpoint is started.
