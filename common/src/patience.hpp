@@ -8,6 +8,27 @@
 
 namespace askbus {
 
+/// Keeps a thread from yielding while there are others that keep the core for a whole time slice. Among those, one
+/// that sleeps gets the core back far sooner than one that yields.
+class Wariness {
+ public:
+  [[nodiscard]] bool may_yield(TimePoint now) const { return now >= until_; }
+
+  /// One long yield may be chance, so the pause begins with the second, and grows by steps.
+  void yielded(TimePoint from, TimePoint to) {
+    if (to - from < time_slice) return;
+    const bool again = to - until_ < 20 * time_slice;
+    pause_ = again ? std::clamp<Duration>(4 * pause_, time_slice, std::chrono::seconds(1)) : Duration();
+    until_ = to + pause_;
+  }
+
+ private:
+  static constexpr Duration time_slice = std::chrono::milliseconds(1);
+
+  TimePoint until_;
+  Duration pause_{};
+};
+
 /// Decides whether a thread that has run out of work looks again before it sleeps. While traffic is dense that saves
 /// a wake-up for each message; when it is sparse it would only burn a core. One thread uses each.
 class Patience {
@@ -16,12 +37,22 @@ class Patience {
   template <class Ready>
   bool look(const Ready& ready) {
     begin();
-    for (; short_waits_ >= dense && ended_ - began_ < short_gap; ended_ = std::chrono::steady_clock::now()) {
+    for (; short_waits_ >= dense && ended_ - began_ < short_gap && may_yield(ended_); ended_ = yield()) {
       if (ready(ended_)) return true;
-      std::this_thread::yield();  // Spinning would starve the thread that is about to bring the work.
     }
     return false;
   }
+
+  /// Spinning would starve the thread that is about to bring the work. Returns the time after it.
+  TimePoint yield() {
+    const TimePoint before = std::chrono::steady_clock::now();
+    std::this_thread::yield();
+    const TimePoint now = std::chrono::steady_clock::now();
+    wariness_.yielded(before, now);
+    return now;
+  }
+
+  [[nodiscard]] bool may_yield(TimePoint now) const { return wariness_.may_yield(now); }
 
   /// Begins a wait without looking.
   void begin() {
@@ -52,6 +83,7 @@ class Patience {
   TimePoint ended_;
   Duration absence_{};
   int short_waits_ = 0;
+  Wariness wariness_;
 };
 
 }  // namespace askbus
