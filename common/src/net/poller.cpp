@@ -27,8 +27,9 @@ long control(const Descriptor& epoll, int operation, int descriptor, epoll_event
 
 }  // namespace
 
-Poller::Poller()
-    : epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
+Poller::Poller(std::function<void(bool)> on_wait)
+    : on_wait_(std::move(on_wait)),
+      epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
       wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
 void Poller::watch(int descriptor, Read read) {
@@ -51,8 +52,12 @@ void Poller::revisit(int descriptor) {
 }
 
 void Poller::sleep(TimePoint deadline, const std::function<bool(TimePoint)>& enough) {
-  const auto ready = [&](TimePoint now) { return state_ == State::woken || now >= deadline || enough(now) || poll(0); };
+  const auto ready = [&](TimePoint now) {
+    on_wait_(true);
+    return state_ == State::woken || now >= deadline || enough(now) || poll(0);
+  };
   if (!patience_.look(ready)) {
+    on_wait_(false);
     State busy = State::busy;
     if (state_.compare_exchange_strong(busy, State::asleep)) poll(milliseconds_until(deadline));
     patience_.woke();

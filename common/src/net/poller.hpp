@@ -20,7 +20,8 @@ class Poller {
   /// Reads from a socket, and returns whether there may be more. It must not forget its own descriptor.
   using Read = std::function<bool()>;
 
-  Poller();
+  /// sleep() tells `on_wait` whether it is looking, or about to block.
+  explicit Poller(std::function<void(bool looking)> on_wait);
 
   void watch(int descriptor, Read read);
   void forget(int descriptor);
@@ -54,6 +55,7 @@ class Poller {
   void collect();
   bool poll(int timeout_ms);
 
+  std::function<void(bool)> on_wait_;
   Descriptor epoll_;
   Descriptor wake_up_;
   std::atomic<State> state_ = State::busy;

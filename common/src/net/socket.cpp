@@ -49,6 +49,7 @@ Loop::Loop(Log log, const Keys& keys) : log(std::move(log)), keyring(Keyring::lo
 
 Socket::Socket(Loop& loop, Setup setup)
     : poller_(loop.poller),
+      io_thread_(loop.io_thread),
       socket_(with_descriptors_to_spare(loop.context), setup.type),
       monitor_(loop.context, zmq::socket_type::pair),
       descriptor_(socket_.get(zmq::sockopt::fd)),
@@ -90,6 +91,7 @@ bool Socket::drop_rest(const zmq::message_t& part) {
 }
 
 Socket::Sent Socket::send(zmq::message_t& part, bool more) {
+  if (!more) io_thread_.learn_from(part);
   const int flags = more ? ZMQ_DONTWAIT | ZMQ_SNDMORE : ZMQ_DONTWAIT;
   const int error = attempt([&] { return zmq_msg_send(part.handle(), socket_.handle(), flags); });
   if (error == EAGAIN) return Sent::full;

@@ -7,6 +7,7 @@
 
 #include "keys/rules.hpp"
 #include "link.hpp"
+#include "net/io_thread.hpp"
 #include "net/meter.hpp"
 #include "net/poller.hpp"
 #include "text.hpp"
@@ -22,8 +23,9 @@ struct Loop {
 
   Log log;
   std::unique_ptr<Keyring> keyring;  ///< Null without keys.
+  IoThread io_thread;
   zmq::context_t context{1, max_sockets};
-  Poller poller;
+  Poller poller{[this](bool looking) { io_thread.wait_its_turn(looking); }};
   LinkIds link_ids;
   const std::shared_ptr<Meter> shared_meter = std::make_shared<Meter>();  ///< For readers that outlast the loop.
   Meter& meter = *shared_meter;
@@ -67,6 +69,7 @@ class Socket {
 
  private:
   Poller& poller_;
+  IoThread& io_thread_;
   zmq::socket_t socket_;
   zmq::socket_t monitor_;
   int descriptor_;

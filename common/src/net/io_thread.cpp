@@ -1,0 +1,52 @@
+#include "net/io_thread.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+namespace askbus::net {
+namespace {
+
+// A frame that is never sent is freed by another thread.
+bool on_io_thread() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return std::string_view(name.data()).starts_with("ZMQbg/IO/");
+}
+
+bool change_policy(pid_t thread, int from, int to) {
+  const sched_param no_priority{};
+  return sched_getscheduler(thread) == from && sched_setscheduler(thread, to, &no_priority) == 0;
+}
+
+}  // namespace
+
+void IoThread::mark(zmq::message_t& frame) {
+  struct Marked {
+    zmq::message_t frame;
+    IoThread& owner;
+  };
+  const auto release = [](void* /*data*/, void* hint) {
+    const std::unique_ptr<Marked> marked(static_cast<Marked*>(hint));
+    if (on_io_thread()) marked->owner.id_ = gettid();
+  };
+  auto marked = std::make_unique<Marked>(Marked{std::move(frame), *this});
+  frame.rebuild(marked->frame.data(), marked->frame.size(), release, marked.get());
+  std::ignore = marked.release();
+}
+
+void IoThread::wait_its_turn(bool waits) {
+  if (id_ == 0 || std::exchange(waits_, waits) == waits) return;
+  if (waits) {
+    policy_changed_ = change_policy(id_, SCHED_OTHER, SCHED_BATCH);
+  } else if (policy_changed_) {
+    change_policy(id_, SCHED_BATCH, SCHED_OTHER);
+  }
+}
+
+}  // namespace askbus::net
