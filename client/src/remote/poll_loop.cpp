@@ -69,7 +69,8 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
       held.unlock();
       const TimePoint now = clock_now();
       if (is_borrowed(now)) {
-        standby_.wait();
+        loop_->io_thread.wait_its_turn(true);
+        baton_.stand_by([this] { standby_.wait(); });
       } else if (next <= now) {
         std::this_thread::yield();  // To the senders who are filling a frame.
       } else if (!more) {

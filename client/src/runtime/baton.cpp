@@ -5,8 +5,9 @@
 namespace askbus::detail {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): as on the loop's own thread, that ends the process
-Baton::Round Baton::borrow(TimePoint now) noexcept {
+Baton::Round Baton::borrow(TimePoint now, Borrower borrower) noexcept {
   if (loop_.get() == nullptr) return Round::none;
+  if (borrower != Borrower::idle_worker) leave_idle_workers();
   const std::unique_lock lock(mutex_, std::try_to_lock);
   Loop* const loop = loop_.get();
   if (!lock || loop == nullptr) return Round::none;
@@ -38,6 +39,10 @@ std::unique_lock<std::mutex> Baton::hold() {
   std::unique_lock lock(mutex_);
   for (const auto& chore : std::exchange(chores_, {})) chore();
   return lock;
+}
+
+void Baton::leave_idle_workers() {
+  if (with_idle_workers_ && with_idle_workers_.exchange(false)) tell_();
 }
 
 }  // namespace askbus::detail

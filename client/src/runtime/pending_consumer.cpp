@@ -45,7 +45,7 @@ bool Pending::wait(Duration limit) {
   Engine& engine = runtime()->engine();  // Only what has ended already belongs to no env.
   const TimePoint deadline = limit == forever ? never : after(std::chrono::steady_clock::now(), limit);
   const auto is_over = [&] { return done() || (deadline != never && std::chrono::steady_clock::now() >= deadline); };
-  if (!engine.drive(is_done, limit) && !look_while_serving(engine.baton(), is_over)) {
+  if (!engine.drive(is_done, limit) && !look_while_serving(engine.baton(), Baton::Borrower::other, is_over)) {
     sleep_until(deadline);
     thread.patience.woke();
   }

@@ -17,6 +17,10 @@ constexpr std::uint64_t turns_between_rounds = 32;
 
 ThreadPool::ThreadPool(std::size_t size, Baton& baton) : baton_(baton), workers_(size) {
   for (Worker& worker : workers_) worker.seen.resize(size);
+  baton_.on_leaving_idle_workers([this] {
+    const std::scoped_lock lock(sleep_mutex_);
+    resume_watch();
+  });
   try {
     for (std::size_t index = 0; index < size; ++index) threads_.emplace_back([this, index] { work(index); });
   } catch (...) {
@@ -51,6 +55,7 @@ void ThreadPool::end(bool& flag) {
   {
     const std::scoped_lock lock(sleep_mutex_);
     flag = true;
+    resume_watch();
   }
   woken_.notify_all();
   wake_one();  // To see whether all is done.
@@ -113,9 +118,9 @@ bool ThreadPool::let_a_stream_gather(Worker& self) {
   ThisThread& thread = this_thread();
   if (std::exchange(thread.has_answered, false) || thread.rounds_owed > 0) return true;
   const TimePoint now = std::chrono::steady_clock::now();
-  if (now - std::exchange(self.ran_dry, now) > 2 * moment) return true;
+  if (now - std::exchange(self.ran_dry, now) > 2 * moment || !thread.patience.may_yield(now)) return true;
   if (looking_.exchange(true)) return self.others = Others::keep_up, self.seen_at = now, false;
-  while ((self.ran_dry = std::chrono::steady_clock::now()) - now < moment) std::this_thread::yield();
+  while (self.ran_dry - now < moment) self.ran_dry = thread.patience.yield();
   thread.patience.drop_by(self.ran_dry);
   looking_ = false;
   return true;
@@ -128,7 +133,7 @@ bool ThreadPool::look(Worker& self, const std::function<bool()>& find) {
     self.others = Others::keep_up;
     return false;
   }
-  const bool found = look_while_serving(baton_, find);
+  const bool found = look_while_serving(baton_, Baton::Borrower::idle_worker, find);
   looking_ = false;
   if (!found) self.others = std::min(self.others, Others::move);
   return found;
@@ -153,15 +158,28 @@ ThreadPool::Rest ThreadPool::rest(Worker& self) {
   if (may_watch && !watches && queued == Queued::kept) watch_ = Watch::kept, watches = true;
   const bool goes_on = queued == Queued::on_offer && !leaves_offers;
   // They leave together, since one that is still running may need another.
-  if (stopping_ && all_rest && queued == Queued::nothing) drained_ = true, woken_.notify_all();
-  const auto called = [this] { return wake_ups_ > 0 || drained_; };
-  if (!goes_on && watches)
-    woken_.wait_for(lock, std::exchange(self.doze, std::min(2 * self.doze, longest_doze)), called);
-  if (!goes_on && !watches) woken_.wait(lock, called);
+  if (stopping_ && all_rest && queued == Queued::nothing) drained_ = true, resume_watch(), woken_.notify_all();
+  if (!goes_on) watches ? doze(self, lock) : woken_.wait(lock, [this] { return called(); });
 
   const Rest outcome = get_up(self, goes_on);
   if (watches) watch_ = Watch::none;
   return outcome;
+}
+
+// Each wake-up would delay a message that has the core, so there are none while the poll loop's thread keeps watch.
+void ThreadPool::doze(Worker& self, std::unique_lock<std::mutex>& lock) {
+  if (baton_.with_idle_workers() && !called()) {
+    watch_suspended_ = true;
+    watch_resumed_.wait(lock, [this] { return !watch_suspended_; });
+    self.doze = stuck_after;
+  } else {
+    woken_.wait_for(lock, std::exchange(self.doze, std::min(2 * self.doze, longest_doze)), [this] { return called(); });
+  }
+}
+
+// Under the sleep mutex.
+void ThreadPool::resume_watch() {
+  if (std::exchange(watch_suspended_, false)) watch_resumed_.notify_one();
 }
 
 // Under the sleep mutex.
@@ -229,7 +247,7 @@ void ThreadPool::wake_one() {
   {
     const std::scoped_lock lock(sleep_mutex_);
     if (searching_ > 0 || sleeping_ == 0) return;
-    --sleeping_;
+    if (--sleeping_ == 0) resume_watch();  // If it is suspended, the watcher is the one.
     ++searching_;
     ++wake_ups_;
   }

@@ -71,6 +71,9 @@ class ThreadPool final : public Executor {
   bool let_a_stream_gather(Worker& self);
   bool look(Worker& self, const std::function<bool()>& find);
   Rest rest(Worker& self);
+  void doze(Worker& self, std::unique_lock<std::mutex>& lock);
+  void resume_watch();
+  [[nodiscard]] bool called() const { return wake_ups_ > 0 || drained_; }
   Rest get_up(Worker& self, bool for_an_offer);
   Work take_offer();
   Work relieve_the_stuck(Worker& self);
@@ -81,8 +84,10 @@ class ThreadPool final : public Executor {
   Baton& baton_;
   std::vector<Worker> workers_;
   std::condition_variable woken_;
-  std::mutex sleep_mutex_;  // Guards the next three.
+  std::condition_variable watch_resumed_;
+  std::mutex sleep_mutex_;  // Guards the next four.
   std::size_t wake_ups_ = 0;
+  bool watch_suspended_ = false;
   bool stopping_ = false;
   bool drained_ = false;
   std::atomic<std::size_t> searching_ = 0;
