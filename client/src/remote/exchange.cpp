@@ -34,11 +34,11 @@ void Exchange::for_each_reached_by(const Links::Link& link, const Function& func
     function(found->second);
   }
   finder_.ask_again();
-  next_tick_ = now_;
 }
 
 void Exchange::on_up(LinkId link, const LinkInfo& far_end, TimePoint now) {
-  now_ = now;
+  now_ = next_tick_ = now;
+  links_changed_ = true;
   links_.came_up(link, far_end);
   const Links::Link& up = *links_.find(link);
   if (up.to_broker) {
@@ -50,6 +50,7 @@ void Exchange::on_up(LinkId link, const LinkInfo& far_end, TimePoint now) {
 
 void Exchange::on_down(LinkId link, const Error& why, bool on_purpose, TimePoint now) {
   now_ = next_tick_ = now;
+  links_changed_ = true;
   const Links::Link was = links_.went_down(link, why, on_purpose, now);
   if (was.up) for_each_reached_by(was, [&](Conversation& each) { each.link_went_down(link, !was.to_broker, now); });
 
@@ -100,6 +101,12 @@ Conversation& Exchange::conversation_with(const std::shared_ptr<Peer>& peer) {
   return found->second;
 }
 
+void Exchange::settle(Conversations::iterator ended) {
+  ended->second.settle();
+  agenda_.remove(ended->second);
+  conversations_.erase(ended);
+}
+
 std::optional<Finder::Acquaintance> Exchange::recall(const EnvId& wanted) const {
   std::optional<Finder::Acquaintance> best;
   auto each = conversations_.lower_bound({wanted.name, 0});
@@ -115,8 +122,7 @@ void Exchange::take_session_frame(LinkId link, const wire::SessionHeader& header
   if (const auto found = conversations_.find({header.from, header.from_incarnation}); found != conversations_.end()) {
     touch(found->second);
     if (found->second.receive(link, header, envelopes, now_)) return;
-    found->second.settle();
-    conversations_.erase(found);
+    settle(found);
   }
   if (header.has(wire::SessionHeader::reset)) return;
   wire::SessionHeader reset = Session::reset_for(header);
@@ -195,25 +201,28 @@ void Exchange::pump_touched() {
     const auto found = conversations_.find({peer->name(), peer->incarnation()});
     if (found == conversations_.end()) return true;
     found->second.pump(now_);
-    if (!found->second.has_ended()) return !found->second.filling();
-    found->second.settle();
-    conversations_.erase(found);
-    return true;
+    if (found->second.has_ended()) return settle(found), true;
+    agenda_.add(found->second, now_ + Session::ack_delay);
+    return !found->second.filling();
   });
   next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
 }
 
 void Exchange::tick() {
-  TimePoint next = std::min({now_ + runtime_->options().heartbeat, finder_.review(now_), announcer_.review(now_)});
-  for (auto& [key, conversation] : conversations_) {
-    next = std::min(next, conversation.tick(now_));
-    if (conversation.has_ended() || conversation.filling()) touch(conversation);
+  const TimePoint latest = now_ + runtime_->options().heartbeat;
+  const TimePoint next_review = std::min({latest, finder_.review(now_), announcer_.review(now_)});
+  if (std::exchange(links_changed_, false)) {
+    for (auto& [key, conversation] : conversations_) agenda_.add(conversation, now_);
+  }
+  for (Conversation* const conversation : agenda_.take_due(now_)) {
+    agenda_.add(*conversation, std::min(conversation->tick(now_), latest));
+    if (conversation->has_ended() || conversation->filling()) touch(*conversation);
   }
   links_.hang_up_unwanted(now_);
   if (registered_) check_registration();
   // Many sessions have many different times, and one pass serves them all.
   const Duration shortest = std::min(Session::ack_delay, runtime_->options().heartbeat / 4);
-  next_tick_ = registered_ ? now_ + shortest : std::max(next, now_ + shortest);
+  next_tick_ = registered_ ? now_ + shortest : std::max(std::min(next_review, agenda_.next()), now_ + shortest);
 }
 
 void Exchange::check_registration() {
@@ -261,6 +270,7 @@ void Exchange::close_now() {
     conversation.settle();
   }
   touched_.clear();
+  agenda_ = {};
   conversations_.clear();
   for (const auto& [searches, done] : std::exchange(flushes_, {})) done->reply({});
   if (closing_) closing_->done->reply({});

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "remote/agenda.hpp"
 #include "remote/announcer.hpp"
 #include "remote/conversation.hpp"
 #include "remote/finder.hpp"
@@ -41,8 +42,10 @@ class Exchange {
 
  private:
   using Key = std::pair<std::string_view, std::uint64_t>;  // The name is a view of the Peer's.
+  using Conversations = std::map<Key, Conversation>;
 
   Conversation& conversation_with(const std::shared_ptr<Peer>& peer);
+  void settle(Conversations::iterator ended);
   template <class Function>
   void for_each_reached_by(const Links::Link& link, const Function& function);
   [[nodiscard]] std::optional<Finder::Acquaintance> recall(const EnvId& wanted) const;
@@ -68,12 +71,14 @@ class Exchange {
   Links links_;
   Finder finder_;
   Announcer announcer_{links_, runtime_->options()};
-  std::map<Key, Conversation> conversations_;
+  Conversations conversations_;
+  Agenda<Conversation> agenda_;
   StringMap<Quota> quotas_;
   std::uint64_t last_token_ = 0;
 
   TimePoint now_;
   TimePoint next_tick_;
+  bool links_changed_ = false;  // Since the last tick. Any session that is searching may care.
   Doorbell::Requests requests_;
   std::vector<std::shared_ptr<Peer>> touched_;
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "remote/agenda.hpp"
+
 namespace askbus::remote::session_test {
 namespace {
 
@@ -411,6 +413,23 @@ TEST_F(OpenSession, RepeatsALostGoodbye) {
   bob.take();
   pass(250ms);
   EXPECT_THAT(ada.ending(), HasSubstr("has shut down"));
+}
+
+TEST(TheAgendaOfSessions, GivesEachOnceAtTheEarliestOfItsTimes) {
+  const TimePoint start;
+  int idle = 0;
+  int busy = 0;
+  int ended = 0;
+  Agenda<int> agenda;
+  agenda.add(idle, start + 1s);
+  agenda.add(ended, start + 5ms);
+  for (const Duration delay : {900ms, 10ms, 20ms}) agenda.add(busy, start + delay);
+  agenda.remove(ended);
+  EXPECT_EQ(agenda.next(), start + 10ms);
+  EXPECT_THAT(agenda.take_due(start + 9ms), IsEmpty());
+  EXPECT_THAT(agenda.take_due(start + 10ms), ElementsAre(&busy));
+  EXPECT_THAT(agenda.take_due(start + 1h), ElementsAre(&idle));
+  EXPECT_EQ(agenda.next(), never);
 }
 
 }  // namespace
