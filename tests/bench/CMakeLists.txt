@@ -7,6 +7,7 @@ foreach(name files keys scale services)
   target_include_directories(askbus-${name}-bench PRIVATE .. ${PROJECT_SOURCE_DIR}/common/src)
   target_link_libraries(askbus-${name}-bench PRIVATE askbus::askbus askbus::broker)
 endforeach()
+target_sources(askbus-scale-bench PRIVATE ../support/process.cpp)
 
 # The rivals that compare.sh runs.
 pkg_check_modules(askbus_nats REQUIRED QUIET IMPORTED_TARGET libnats)

@@ -1,4 +1,4 @@
-// Whether a message costs more when there is more of everything. The broker and all envs are in this process.
+// Whether a message costs more when there is more of everything. The broker and the busy envs are in this process.
 #include <askbus/broker.hpp>
 
 #include <iomanip>
@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "bench/measure.hpp"
+#include "support/process.hpp"
 
 namespace askbus::bench {
 namespace {
@@ -59,13 +60,21 @@ Rates rates_of(Bus& bus) {
   return {sends_a_second(bus.client, bus.sink, bus.text), asks_a_second(bus.sink, bus.text, 256)};
 }
 
-/// Each of the others has a session with the server.
+/// What the second process runs. Each of its envs has a session with the server, until the input ends.
+void be_idle_envs(std::size_t count, const std::string& broker, const std::string& uri) {
+  std::list<RpcEnv> envs;
+  while (envs.size() < count) envs.emplace_back(EnvOptions{.brokers = {broker}, .log = quiet}).setup_endpoint_ref(uri);
+  std::cerr << "ready now\n";
+  std::cin.get();
+}
+
+/// The others have a process of their own, or their thousands of sleeping threads would slow each futex call in this.
 Rates with_envs(std::size_t count) {
   Bus bus;
-  std::list<RpcEnv> others;
-  while (others.size() + 2 < count) bus.join(others).setup_endpoint_ref(bus.sink.uri());
+  test::Process others({"/proc/self/exe", std::to_string(count - 2), bus.broker.address(), bus.sink.uri()});
+  others.ready();
   const Rates rates = rates_of(bus);
-  for (RpcEnv& each : others) each.shutdown();
+  if (others.wait() != 0) throw std::runtime_error(others.err());
   return rates;
 }
 
@@ -138,9 +147,10 @@ void compare(std::string_view what, Rates (*measure)(std::size_t), std::size_t f
 }  // namespace
 }  // namespace askbus::bench
 
-int main() try {
+int main(int argc, char** argv) try {
   namespace bench = askbus::bench;
   askbus::raise_descriptor_limit();
+  if (argc == 4) return bench::be_idle_envs(std::stoul(argv[1]), argv[2], argv[3]), 0;
   bench::compare("senders", bench::with_senders, 1, 8);
   bench::compare("pending asks", bench::with_pending_asks, 1000, 1'000'000);
   bench::compare("endpoints", bench::with_endpoints, 1000, 1'000'000);
