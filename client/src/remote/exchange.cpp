@@ -202,11 +202,13 @@ void Exchange::pump_touched() {
     if (found == conversations_.end()) return true;
     found->second.pump(now_);
     if (found->second.has_ended()) return settle(found), true;
-    agenda_.add(found->second, now_ + Session::ack_delay);
+    agenda_.add(found->second, soon());
     return !found->second.filling();
   });
-  next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
+  next_tick_ = std::min(next_tick_, soon());
 }
+
+TimePoint Exchange::soon() const { return now_ + std::min(Session::ack_delay, runtime_->options().heartbeat / 4); }
 
 void Exchange::tick() {
   const TimePoint latest = now_ + runtime_->options().heartbeat;
@@ -221,8 +223,7 @@ void Exchange::tick() {
   links_.hang_up_unwanted(now_);
   if (registered_) check_registration();
   // Many sessions have many different times, and one pass serves them all.
-  const Duration shortest = std::min(Session::ack_delay, runtime_->options().heartbeat / 4);
-  next_tick_ = registered_ ? now_ + shortest : std::max(std::min(next_review, agenda_.next()), now_ + shortest);
+  next_tick_ = registered_ ? soon() : std::max(std::min(next_review, agenda_.next()), soon());
 }
 
 void Exchange::check_registration() {

@@ -60,6 +60,7 @@ class Exchange {
   void advance_flushes();
   void touch(const Conversation& conversation);
   void pump_touched();
+  [[nodiscard]] TimePoint soon() const;
   void tick();
   void check_registration();
   void advance_close();
