@@ -1,5 +1,6 @@
 #include "remote/line.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "runtime/groups/groups.hpp"
@@ -23,6 +24,10 @@ wire::Envelope read(const Parked::Entry& entry) {
 }
 
 Peer* peer_of(const Destination& to) { return to.peer ? to.peer.get() : to.alias->peer.get(); }
+
+bool waits_for(const Parked::Entry& entry, const Alias& alias) {
+  return entry.destination.alias.get() == &alias && !entry.destination.peer;
+}
 
 }  // namespace
 
@@ -105,9 +110,13 @@ void Line::found(Alias& alias, std::shared_ptr<Peer> peer) {
   alias.peer = std::move(peer);
   alias.sought = alias.overdue = false;
   alias.trouble.clear();
-  Failures failures;
-  for (Parked::Entry& entry : std::exchange(alias.parked, {}).entries) pass_on(std::move(entry), *alias.peer, failures);
-  move_up(lock, std::move(failures));
+  // Those that stepped aside go first, but not past earlier ones that forget() left in line.
+  const auto is_its_own = [&](const Parked::Entry& entry) { return entry.destination.alias.get() == &alias; };
+  Parked aside = std::exchange(alias.parked, {});
+  const auto place = std::find_if(parked_.entries.rbegin(), parked_.entries.rend(), is_its_own).base();
+  parked_.entries.insert(place, std::move_iterator(aside.entries.begin()), std::move_iterator(aside.entries.end()));
+  parked_.bytes += aside.bytes;
+  move_up(lock, {});
 }
 
 void Line::not_found_yet(Alias& alias, std::string trouble) {
@@ -132,7 +141,7 @@ void Line::forget(Alias& alias, const Peer& peer) {
   if (alias.peer.get() != &peer) return;
   // What is in line for it was posted while it had this peer, and nobody would have it looked up.
   for (Parked::Entry& entry : parked_.entries) {
-    if (entry.destination.alias.get() == &alias) entry.destination = {.peer = alias.peer};
+    if (waits_for(entry, alias)) entry.destination.peer = alias.peer;
   }
   alias.peer = nullptr;
 }
@@ -145,7 +154,7 @@ const Parked& Line::parking_for(const Destination& to) const {
 
 void Line::step_aside(Alias& alias) {
   for (Parked::Entry& entry : std::exchange(parked_, {}).entries) {
-    Parked& parking = entry.destination.alias.get() == &alias ? alias.parked : parked_;
+    Parked& parking = waits_for(entry, alias) ? alias.parked : parked_;
     push(parking, std::move(entry));
   }
 }
