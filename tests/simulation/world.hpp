@@ -4,6 +4,7 @@
 #include <map>
 #include <ostream>
 #include <random>
+#include <set>
 
 #include "text.hpp"
 
@@ -34,7 +35,11 @@ class World {
   std::uint64_t below(std::uint64_t bound) { return dice_() % bound; }
   bool one_in(std::uint64_t count) { return below(count) == 0; }
   Duration up_to(Duration most) { return Duration(below(static_cast<std::uint64_t>(most.count()) + 1)); }
-  std::uint64_t new_incarnation() { return 1 + below(999'999); }
+  std::uint64_t new_incarnation() {
+    for (;;) {
+      if (const auto [number, is_new] = incarnations_.insert(1 + below(999'999)); is_new) return *number;
+    }
+  }
 
   template <class T>
   T one_of(std::initializer_list<T> choices) {
@@ -56,6 +61,7 @@ class World {
   static constexpr TimePoint start{1h};
 
   std::mt19937_64 dice_;
+  std::set<std::uint64_t> incarnations_;
   std::ostream* trace_;
   TimePoint now_ = start;
   std::multimap<TimePoint, std::function<void()>> events_;
