@@ -119,7 +119,7 @@ void Process::tick_links() {
   std::vector<LinkId> silent;
   for (auto& [id, link] : links_) {
     if (now < link.due) continue;
-    link.due = now + defaults_.heartbeat;
+    link.due = now + (link.up || link.address.empty() ? defaults_.heartbeat : defaults_.heartbeat / 4);
     if (!link.socket) {
       link.socket = network_.connect(*this, link.address);
       link.socket->link = id;

@@ -46,13 +46,15 @@ TimePoint Dialer::tick(TimePoint now) {
   if (!socket_ && now >= next_attempt_) attempt(now);
   if (!socket_) return next_attempt_;
   if (now >= next_ping_) {
-    next_ping_ = now + setup_.heartbeat;
+    next_ping_ = now + (up_ ? setup_.heartbeat : longest_pause());
     say(wire::Ping{});
   }
   return next_ping_;
 }
 
 bool Dialer::resolving() const { return addresses_.valid() && addresses_.wait_for(0s) == std::future_status::timeout; }
+
+Duration Dialer::longest_pause() const { return std::max(shortest_pause, setup_.longest_pause); }
 
 void Dialer::attempt(TimePoint now) {
   try {
@@ -91,7 +93,7 @@ void Dialer::connect(const net::IpAddress& address, TimePoint now) {
   (*socket_)->set(zmq::sockopt::sndhwm, 100'000);  // The sessions' windows bound the bytes.
   (*socket_)->connect(address.for_zmq());
   heard_ = now;
-  next_ping_ = now + setup_.heartbeat;
+  next_ping_ = now + longest_pause();  // A listener that dies before its welcome must not use up a peer's grace.
   const LinkInfo& self = setup_.self;
   say(wire::Hello{.role = self.role,
                   .name = self.name,
@@ -226,7 +228,7 @@ void Dialer::start_over(const Break& cause, TimePoint now) {
   if (up_) loop_.meter.link_ended(cause.on_purpose ? loop_.meter.left : loop_.meter.lost);
   attempts_ = up_ ? 0 : attempts_ + 1;
   up_ = heard_since_tick_ = false;
-  pause_ = std::clamp(2 * pause_, shortest_pause, std::max(shortest_pause, setup_.longest_pause));
+  pause_ = std::clamp(2 * pause_, shortest_pause, longest_pause());
   next_attempt_ =
       now + (cause.why.code() == ErrorCode::unreachable ? pause_ : std::min(pause_after_refusal, setup_.heartbeat));
   handler_.on_down(id_, cause.why, cause.on_purpose);

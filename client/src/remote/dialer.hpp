@@ -32,7 +32,7 @@ class Dialer {
     bool insecure = false;
     Duration heartbeat = std::chrono::seconds(1);
     Duration timeout = std::chrono::seconds(10);
-    Duration longest_pause = std::chrono::milliseconds(250);  ///< Between attempts.
+    Duration longest_pause = std::chrono::milliseconds(250);  ///< Between attempts, and pings before a welcome.
   };
 
   Dialer(net::Loop& loop, Setup setup, Handler& handler);
@@ -66,6 +66,7 @@ class Dialer {
     Rights rights;
   };
 
+  [[nodiscard]] Duration longest_pause() const;
   void attempt(TimePoint now);
   void offer_key();
   void on_failed_handshake(int event, int value);
