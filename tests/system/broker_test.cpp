@@ -1,8 +1,11 @@
 #include <askbus/askbus.hpp>
+#include <askbus/broker.hpp>
 
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <csignal>
+#include <latch>
 #include <list>
 
 #include "support/scratch.hpp"
@@ -186,6 +189,39 @@ TEST_F(BrokerHttp, CountsLinksAndFramesAsItsEnvsDo) {
   echo.signal(SIGKILL);
   line_with(broker, "its connection closed");
   EXPECT_THAT((std::array{metric("links"), metric("links_left_total"), metric("links_lost_total")}), testing::Each(1));
+}
+
+TEST_F(BrokerHttp, CountsTheFramesThatAFrozenTapMisses) {
+  Process echo({program("askbus"), "echo", "--name", "demo", "--broker", address});
+  echo.ready();
+  Process tap({program("askbus"), "tap", address});
+  tap.ready();
+  EXPECT_EQ(metric("tap_frames_missed_total"), 0);
+  tap.signal(SIGSTOP);
+  ASSERT_EQ(waitpid(tap.id(), nullptr, WUNTRACED), tap.id());
+  RpcEnv env({.brokers = {address}});
+  for (int count = 0; count < 32; ++count) env.select("askbus://demo/user/echo").ask(std::string(mib, 'x')).get();
+  EXPECT_GT(metric("tap_frames_missed_total"), 0);
+  EXPECT_EQ(metric("frames_dropped_total"), 0);
+}
+
+TEST(BrokerHealth, IsBadWhileItsThreadStandsStillAndGoodAgainAfterwards) {
+  std::latch released(1);
+  const auto blocking_sink = [&](LogLevel /*level*/, std::string_view line) {
+    if (line.starts_with("link of")) released.wait();
+  };
+  const Broker broker({.listen = "127.0.0.1:0", .log = blocking_sink});
+  const auto becomes = [&](bool responsive) {
+    const TimePoint deadline = std::chrono::steady_clock::now() + Process::patience;
+    while (broker.responsive() != responsive && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    return broker.responsive() == responsive;
+  };
+  EXPECT_TRUE(becomes(true));
+  const Process visitor({program("askbus"), "echo", "--name", "demo", "--broker", broker.address()});
+  EXPECT_TRUE(becomes(false));
+  released.count_down();
+  EXPECT_TRUE(becomes(true));
 }
 
 TEST_F(BrokerHttp, OutlivesRequestsThatAreMalformedEndlessOrNeverMade) {
