@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "runtime/groups/groups.hpp"
 #include "runtime/runtime.hpp"
@@ -113,7 +114,7 @@ void Line::found(Alias& alias, std::shared_ptr<Peer> peer) {
   // Those that stepped aside go first, but not past earlier ones that forget() left in line.
   const auto is_its_own = [&](const Parked::Entry& entry) { return entry.destination.alias.get() == &alias; };
   Parked aside = std::exchange(alias.parked, {});
-  const auto place = std::find_if(parked_.entries.rbegin(), parked_.entries.rend(), is_its_own).base();
+  const auto place = std::ranges::find_if(parked_.entries | std::views::reverse, is_its_own).base();
   parked_.entries.insert(place, std::move_iterator(aside.entries.begin()), std::move_iterator(aside.entries.end()));
   parked_.bytes += aside.bytes;
   move_up(lock, {});

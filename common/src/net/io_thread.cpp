@@ -35,7 +35,7 @@ void IoThread::mark(zmq::message_t& frame) {
     const std::unique_ptr<Marked> marked(static_cast<Marked*>(hint));
     if (on_io_thread()) marked->owner.id_ = gettid();
   };
-  auto marked = std::make_unique<Marked>(Marked{std::move(frame), *this});
+  auto marked = std::make_unique<Marked>(Marked{std::exchange(frame, {}), *this});
   frame.rebuild(marked->frame.data(), marked->frame.size(), release, marked.get());
   std::ignore = marked.release();
 }
