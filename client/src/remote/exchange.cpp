@@ -90,7 +90,8 @@ TimePoint Exchange::work(TimePoint now) {
   advance_flushes();
   pump_touched();
   if (closing_) advance_close();
-  return touched_.empty() ? next_tick_ : now;
+  const bool flush_is_ready = !flushes_.empty() && flushes_.front().first.expired();
+  return touched_.empty() && !flush_is_ready ? next_tick_ : now;
 }
 
 Conversation& Exchange::conversation_with(const std::shared_ptr<Peer>& peer) {
@@ -178,9 +179,12 @@ void Exchange::start_flush(std::shared_ptr<Pending> done) {
 }
 
 void Exchange::advance_flushes() {
-  if (flushes_.empty() || !flushes_.front().first.expired()) return;
-  take_requests();  // What was in line has only now got to its peers.
-  for (; !flushes_.empty() && flushes_.front().first.expired(); flushes_.pop_front()) {
+  std::size_t ready = 0;
+  while (ready < flushes_.size() && flushes_[ready].first.expired()) ++ready;
+  if (ready == 0) return;
+  take_requests();  // What was in line has only now got to its peers. A flush that this brings waits for the next
+                    // round.
+  for (; ready > 0; --ready, flushes_.pop_front()) {
     const std::shared_ptr<void> token(nullptr, [done = flushes_.front().second](void*) { done->reply({}); });
     for (auto& [key, conversation] : conversations_) {
       conversation.keep_until_delivered(token);

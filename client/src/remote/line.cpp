@@ -115,7 +115,8 @@ void Line::found(Alias& alias, std::shared_ptr<Peer> peer) {
   const auto is_its_own = [&](const Parked::Entry& entry) { return entry.destination.alias.get() == &alias; };
   Parked aside = std::exchange(alias.parked, {});
   const auto place = std::ranges::find_if(parked_.entries | std::views::reverse, is_its_own).base();
-  parked_.entries.insert(place, std::move_iterator(aside.entries.begin()), std::move_iterator(aside.entries.end()));
+  if (!aside.entries.empty())  // An empty range would have libstdc++ move entries onto themselves.
+    parked_.entries.insert(place, std::move_iterator(aside.entries.begin()), std::move_iterator(aside.entries.end()));
   parked_.bytes += aside.bytes;
   move_up(lock, {});
 }
