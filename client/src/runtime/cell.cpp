@@ -14,6 +14,14 @@ std::shared_ptr<const Supervision> supervision_for(std::optional<Supervision> ow
   return parent == nullptr || parent->is_guardian() ? nullptr : parent->life().children_supervision();
 }
 
+std::unique_ptr<Mail> make_mail(const Payload& message, const Postmark& postmark) {
+  std::unique_ptr<Mail> mail = box_message(message);
+  mail->context.asker = postmark.pending;
+  if (postmark.sender != nullptr && !postmark.pending) mail->context.sender = postmark.sender->shared_from_this();
+  if (postmark.traceparent) mail->context.traceparent = postmark.traceparent;
+  return mail;
+}
+
 }  // namespace
 
 Cell::Cell(std::shared_ptr<Runtime> runtime, std::shared_ptr<Cell> parent, std::string path, std::uint64_t uid,
@@ -40,19 +48,40 @@ const EnvId& Cell::env() const { return runtime().id(); }
 std::string_view Cell::name() const { return std::string_view(path()).substr(path().rfind('/') + 1); }
 
 double Cell::deliver(const Payload& message, const Postmark& postmark) {
-  std::unique_ptr<Mail> mail = box_message(message);
-  mail->context.asker = postmark.pending;
-  if (postmark.sender != nullptr && !postmark.pending) mail->context.sender = postmark.sender->shared_from_this();
-  if (postmark.traceparent) mail->context.traceparent = postmark.traceparent;
+  std::unique_ptr<Mail> mail = make_mail(message, postmark);
   const bool pill = message.name == poison_pill_type;
-  if (pill) leave_services();
+  if (pill && !denies_stop(false)) begin_ending();
   const Inbox::Posted posted = post(mail, pill && !pill_queued_.exchange(true));
   if (!posted.taken) {
     // A second pill would never have been handled, so a full inbox is no reason to trouble its sender.
     const Error why = pill ? Error(ErrorCode::stopped, "the endpoint is stopping or has stopped") : inbox_.refusal();
     runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), why);
   }
+  return overdraft_of(posted);
+}
+
+std::optional<double> Cell::deliver_unless_ending(const Payload& message, const Postmark& postmark) {
+  if (ending()) return std::nullopt;
+  if (message.name == poison_pill_type) return deliver(message, postmark);
+  std::unique_ptr<Mail> mail = make_mail(message, postmark);
+  const Inbox::Posted posted = post_unless_ending(mail, false);
+  if (posted.taken) return overdraft_of(posted);
+  const Error why = inbox_.refusal();
+  if (why.code() == ErrorCode::overloaded) {
+    runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), why);
+    return 0;
+  }
+  return std::nullopt;
+}
+
+double Cell::overdraft_of(Inbox::Posted posted) const {
   return posted.crowded ? fraction_of(runtime().options().inbox_limit, 1, 0) : 0;
+}
+
+Inbox::Posted Cell::post_unless_ending(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
+  const Inbox::Posted posted = inbox_.post_unless_ending(mail, past_hard_limit);
+  if (posted.schedule) schedule();
+  return posted;
 }
 
 Inbox::Posted Cell::post(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
@@ -91,7 +120,7 @@ void Cell::obey(Signal signal, const std::shared_ptr<Asker>& watcher) {
     return watcher ? watcher->fail(*denial) : runtime().dead_letters().publish(uri(), {.name = stop_type}, *denial);
   }
   if (signal == Signal::stop) return stop();
-  if (signal == Signal::graceful_stop) leave_services();
+  if (signal == Signal::graceful_stop) begin_ending();
   add_watcher(watcher);
   if (signal == Signal::graceful_stop && !pill_queued_.exchange(true))
     post_notice(make_job([this] { life_.poison(); }));
@@ -108,12 +137,13 @@ void Cell::keep_until_handled(std::shared_ptr<void> token) {
 }
 
 // As soon as it is known that it will stop, so that messages go to the members that will not.
-void Cell::leave_services() {
+void Cell::begin_ending() {
+  inbox_.mark_ending();
   if (member_.exchange(false)) runtime().groups().memberships().leave_services(uid());
 }
 
 void Cell::stop() {
-  leave_services();
+  begin_ending();
   if (!told_to_stop_.exchange(true)) control([](Cell& cell) { cell.life_.stop(); });
 }
 
@@ -142,7 +172,7 @@ void Cell::end_timers() {
 }
 
 void Cell::close_mail(const std::string& epitaph) {
-  leave_services();
+  begin_ending();
   const Error why = epitaph.empty() && runtime().shutting_down() ? runtime().shutdown_error() : has_stopped(epitaph);
   for (Chain<Mail> queued = inbox_.close_mail(why); !queued.empty(); queued.pop()) {
     runtime().dead_letters().bury_all(*this, queued.front(), why);

@@ -32,6 +32,16 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
 
   /// What is not taken stays with the caller, and the inbox says why.
   Inbox::Posted post(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+
+  /// As post() and deliver(), but what they take is ahead of any pill. If the endpoint is ending or has ended, the
+  /// second gives nothing and makes no dead letter. A payload that is an object may then have been moved from.
+  Inbox::Posted post_unless_ending(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+  std::optional<double> deliver_unless_ending(const Payload& message, const Postmark& postmark);
+
+  /// True from before a pill or a graceful stop is queued, or stop() is called. A pill from another env counts only
+  /// once its turn has come.
+  [[nodiscard]] bool ending() const { return inbox_.ending(); }
+
   void post_notice(std::unique_ptr<Job> job);
   void post_callback(std::unique_ptr<Job> job);
 
@@ -105,7 +115,8 @@ class Cell final : public Recipient, public Runnable, public std::enable_shared_
   Extras& extras();
   void schedule();
   bool post_job(std::unique_ptr<Job>& job, Inbox::Lane lane);
-  void leave_services();
+  void begin_ending();
+  [[nodiscard]] double overdraft_of(Inbox::Posted posted) const;
   void add_watcher(const std::shared_ptr<Asker>& watcher);
 
   [[nodiscard]] bool takes_mail() const;

@@ -15,6 +15,16 @@ constexpr double low_water = 0.5;
 
 Inbox::Posted Inbox::post(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
   const std::scoped_lock lock(mutex_);
+  return admit(mail, past_hard_limit);
+}
+
+// The flag is read under the mutex, so a pill that is queued already cannot be missed.
+Inbox::Posted Inbox::post_unless_ending(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
+  const std::scoped_lock lock(mutex_);
+  return ending_ ? Posted() : admit(mail, past_hard_limit);
+}
+
+Inbox::Posted Inbox::admit(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
   const std::size_t count = count_.load(hint);
   const std::size_t bytes = bytes_.load(hint);
   if (mail_closed_) return {};
@@ -64,6 +74,7 @@ std::vector<std::shared_ptr<Asker>> Inbox::take_watchers() {
 Error Inbox::refusal() const {
   const std::scoped_lock lock(mutex_);
   if (rare_ && rare_->closed_because) return *rare_->closed_because;
+  if (ending_) return {ErrorCode::stopped, "the endpoint is stopping"};
   return {ErrorCode::overloaded,
           concat("its inbox and unanswered asks are at the limit of ", options_.hard_limit.messages, " messages or ",
                  format_size(options_.hard_limit.bytes), " (hard_limit)")};
@@ -160,6 +171,7 @@ bool Inbox::end_turn(bool takes_mail) {
 
 Chain<Mail> Inbox::close_mail(const Error& why) {
   std::unique_lock lock(mutex_);
+  ending_ = true;
   mail_closed_ = true;
   rare().closed_because = why;
   Chain<Mail> queued(std::move(taken_));

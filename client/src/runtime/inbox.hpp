@@ -27,6 +27,11 @@ class Inbox {
   Posted post(std::unique_ptr<Mail>& mail, bool past_hard_limit);
   Posted post(std::unique_ptr<Job>& job, Lane lane);
 
+  /// What this takes is ahead of all that is posted after mark_ending().
+  Posted post_unless_ending(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+  void mark_ending() { ending_ = true; }
+  [[nodiscard]] bool ending() const { return ending_; }
+
   /// Watchers wait here and not as a signal each, so that those who give up leave nothing behind in an endpoint that
   /// is stuck. Returns whether it is the first, in which case the caller must see to it that they are taken.
   bool add_watcher(std::shared_ptr<Asker> watcher);
@@ -85,6 +90,7 @@ class Inbox {
     std::vector<std::shared_ptr<Asker>> watchers;
   };
 
+  Posted admit(std::unique_ptr<Mail>& mail, bool past_hard_limit);
   void settle(std::unique_lock<SpinLock>& lock);
   Rare& rare();
 
@@ -106,6 +112,7 @@ class Inbox {
   std::atomic<bool> has_control_ = false;
   std::atomic<bool> has_callbacks_ = false;
 
+  std::atomic<bool> ending_ = false;
   std::atomic<bool> awaiting_ = false;
   std::atomic<std::uint32_t> progress_ = 0;  // Written only by the running thread, like the next.
   std::atomic<std::uint32_t> begun_ = 0;     // Messages that front() has given and that `count_` still includes.
