@@ -109,9 +109,12 @@ void Lifecycle::supervise(Failure failure) {
   apply(verdict.directive, failure, epitaph);
   if (!supervision.all_for_one || verdict.directive == Directive::resume || verdict.directive == Directive::escalate)
     return;
-  const auto follow = [directive = verdict.directive, failure,
-                       why = concat("in its sibling ", cell_.path(), " (all_for_one), ", epitaph)](Cell& sibling) {
-    sibling.life().apply(directive, failure, why);
+  take_siblings_along(verdict.directive, failure, concat("in its sibling ", cell_.path(), " (all_for_one), ", epitaph));
+}
+
+void Lifecycle::take_siblings_along(Directive directive, const Failure& failure, const std::string& epitaph) {
+  const auto follow = [directive, failure, epitaph](Cell& sibling) {
+    sibling.life().apply(directive, failure, epitaph);
   };
   for (const auto& sibling : cell_.parent()->family().all()) {
     if (sibling.get() != &cell_) sibling->control(follow);
@@ -152,16 +155,26 @@ void Lifecycle::resume() {
 
 void Lifecycle::child_escalated(const std::shared_ptr<Cell>& child, const Failure& failure) {
   if (phase_ >= Phase::stop_mail) return;
-  if (phase_ > Phase::restart_calls) return child->control([failure](Cell& cell) { cell.life().restart(failure); });
+  if (phase_ > Phase::restart_calls)
+    return child->control([failure](Cell& cell) { cell.life().restart_late(failure); });
   troubles().escalated_children.push_back(child);
   supervise(failure);
 }
 
 // Those that pre_restart has spared are still waiting for a verdict.
 void Lifecycle::restart_escalated_children() {
-  for (const auto& child : std::exchange(troubles_->escalated_children, {})) {
+  const auto escalated = std::exchange(troubles_->escalated_children, {});
+  const bool together = std::ranges::any_of(escalated, [](const auto& child) { return child->life().all_for_one(); });
+  for (const auto& child : together ? cell_.family().all() : escalated) {
     child->control([failure = troubles_->failure](Cell& cell) { cell.life().restart(failure); });
   }
+}
+
+// It escalated to a parent that was already restarting. A sibling may have taken it along since.
+void Lifecycle::restart_late(const Failure& failure) {
+  if (phase_ != Phase::escalated) return;
+  restart(failure);
+  if (all_for_one()) take_siblings_along(Directive::restart, failure, {});
 }
 
 void Lifecycle::report_error(const std::exception_ptr& cause) {

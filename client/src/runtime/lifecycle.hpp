@@ -101,20 +101,23 @@ class Lifecycle {
   // In failure.cpp: supervision.
   void supervise(Failure failure);
   void apply(Directive directive, const Failure& failure, const std::string& epitaph);
+  void take_siblings_along(Directive directive, const Failure& failure, const std::string& epitaph);
   void restart(const Failure& failure);
+  void restart_late(const Failure& failure);
   void resume();
   void child_escalated(const std::shared_ptr<Cell>& child, const Failure& failure);
   void restart_escalated_children();
   void report_error(const std::exception_ptr& cause);
   void stop_because(std::string epitaph);
   [[nodiscard]] bool live() const { return phase_ == Phase::running || phase_ == Phase::escalated; }
+  [[nodiscard]] bool all_for_one() const { return supervision_ && supervision_->all_for_one; }  ///< Any thread may ask.
   Troubles& troubles();
 
   Cell& cell_;
   std::unique_ptr<Factory> factory_;
   const EndpointClass& class_;
   std::unique_ptr<RpcEndpoint> object_;
-  std::shared_ptr<const Supervision> supervision_;
+  const std::shared_ptr<const Supervision> supervision_;
   std::unique_ptr<Troubles> troubles_;
   std::uint32_t generation_ = 1;
   Phase phase_ = Phase::unborn;

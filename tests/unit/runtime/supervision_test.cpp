@@ -176,6 +176,33 @@ TEST_F(Supervising, AChildThatEscalatedRestartsIfItsParentsRestartSparesIt) {
   EXPECT_EQ(fate(sibling), "kept");
 }
 
+TEST_F(Supervising, UnderAllForOneTheChildrenThatARestartSparesRestartTogetherAndOnce) {
+  const Supervision all{.directive = Directive::escalate, .all_for_one = true};
+  const auto parent = counted({}, {.name = "p", .supervision = restarts}, {.keeps_children = true});
+  const auto first = counted(parent, {.name = "a", .supervision = all});
+  const auto second = counted(parent, {.name = "b", .supervision = all});
+  counted(parent, {.name = "c", .supervision = all});
+  const auto each_once =
+      AllOf(Contains("a constructor").Times(1), Contains("b constructor").Times(1), Contains("c constructor").Times(1));
+  crash(first);
+  EXPECT_THAT(story(), each_once);
+  first.ask(Crash{});
+  crash(second);
+  EXPECT_THAT(story(), each_once);
+}
+
+TEST_F(Supervising, UnderAllForOneAnEscalationDuringTheParentsRestartTakesTheSiblingsAlong) {
+  const Supervision all{.directive = Directive::escalate, .all_for_one = true};
+  const Supervision slowly{.backoff = {.initial = 1s}};
+  const auto parent = counted({}, {.name = "p", .supervision = slowly}, {.keeps_children = true});
+  const auto child = counted(parent, {.name = "c", .supervision = all});
+  const auto sibling = counted(parent, {.name = "s", .supervision = all});
+  crash(parent);
+  crash(child);
+  EXPECT_EQ(fate(child), "restarted");
+  EXPECT_EQ(fate(sibling), "restarted");
+}
+
 TEST_F(Supervising, TheLastFailureOfAnOldObjectsChildDoesNotRestartTheNewObject) {
   const auto parent = counted({}, {.name = "p", .supervision = restarts});
   const auto child = counted(parent, {.name = "c", .supervision = escalates, .own_thread = true});
