@@ -21,6 +21,8 @@ struct Type {
   std::string_view name;
   void (*encode)(Encoder&, const void* object) = nullptr;  ///< Null for a type that never leaves its env.
   std::unique_ptr<Mail> (*box)(void* object) = nullptr;    ///< Moves the object.
+  std::size_t size = 0;
+  std::size_t (*heap_size)(const void* object) = nullptr;  ///< An estimate. Null for a type of fixed size.
 };
 
 /// A view of one message or reply: an object, which its taker may move from, or else an encoded body.
@@ -30,6 +32,13 @@ struct Payload {
   void* object = nullptr;
   std::string_view body = {};
 };
+
+/// About how much memory the message takes.
+inline std::size_t size_of(const Payload& message) {
+  const Type* const type = message.type;
+  if (type == nullptr) return message.body.size();
+  return type->size + (type->heap_size != nullptr ? type->heap_size(message.object) : 0);
+}
 
 /// What is known of some messages, beyond their sender.
 struct Origin {
@@ -65,6 +74,9 @@ class Mail : public Linked<Mail>, public Recycled {
   std::uint32_t bytes = 0;
 
   Context context;
+
+  /// Its bytes slow senders, and never get mail refused: it is in memory already, and its sender may be unable to wait.
+  bool local = false;
 };
 
 }  // namespace askbus::detail

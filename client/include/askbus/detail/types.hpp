@@ -3,6 +3,7 @@
 
 #include <askbus/detail/decoder.hpp>
 #include <askbus/detail/encoder.hpp>
+#include <askbus/detail/heap_estimate.hpp>
 #include <askbus/detail/mail.hpp>
 #include <askbus/raw_message.hpp>
 
@@ -72,8 +73,22 @@ template <class M>
 std::unique_ptr<Mail> box(void* object);
 
 template <class M>
-inline constexpr Type message_type{
-    .name = name_of<M, Portable<M>>(), .encode = describe<M, Portable<M>>().encode, .box = &box<M>};
+constexpr Type describe_message() {
+  Type type = describe<M, Portable<M>>();
+  type.box = &box<M>;
+  type.size = sizeof(M);
+  if constexpr (MayOwnMemory<M> && !std::same_as<M, RawMessage>) {
+    type.heap_size = [](const void* object) {
+      HeapEstimate estimate(Portable<M>);
+      estimate.add(*static_cast<const M*>(object));
+      return estimate.bytes();
+    };
+  }
+  return type;
+}
+
+template <class M>
+inline constexpr Type message_type = describe_message<M>();
 
 template <class T>
 Payload payload_of(T& value, const Type& type) {
