@@ -11,7 +11,7 @@
 
 namespace askbus {
 
-/// So many messages or so many encoded bytes, whichever comes first. Mail from the same env counts by number only.
+/// So many messages or so many bytes, whichever comes first. For mail from the same env the bytes are an estimate.
 struct QueueLimit {
   std::size_t messages;
   std::size_t bytes;
@@ -66,10 +66,11 @@ struct EnvOptions {
   /// Of an encoded body, in either direction.
   std::size_t max_message_size = default_max_message_size;
 
-  /// An inbox over this makes its senders wait.
+  /// An inbox over this makes its senders wait. The bytes of messages whose handlers are suspended count.
   QueueLimit inbox_limit = {.messages = 10'000, .bytes = 16 * mib};
 
-  /// Past this, an inbox or outbox refuses with `overloaded`. Unanswered asks count.
+  /// Past this, an inbox or outbox refuses with `overloaded`. Unanswered asks count. Mail from the same env counts
+  /// by number only.
   QueueLimit hard_limit = {.messages = 1'000'000, .bytes = 128 * mib};
 
   /// Of those that other envs open under one key, or without keys of all that they open.

@@ -26,11 +26,16 @@ class DeferredReply {
   /// Takes on the duty of answering. Returns false if somebody already has.
   bool settle();
 
+  /// Whoever settled it has given the answer.
+  void close();
+  [[nodiscard]] bool awaited() const { return !closed_ && !cancelled(); }
+
  private:
   std::shared_ptr<Cell> cell_;
   std::shared_ptr<Asker> asker_;
   const Type& reply_type_;
   std::atomic<bool> settled_ = false;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace detail

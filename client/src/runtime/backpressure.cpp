@@ -5,19 +5,32 @@
 #include "runtime/this_thread.hpp"
 
 namespace askbus::detail {
+namespace {
+
+/// A reentrant endpoint can be full of suspended handlers alone, and a small message may be what lets them finish.
+bool may_be_awaited(Recipient& target, const Payload& message) {
+  auto* const cell = dynamic_cast<Cell*>(&target);
+  return cell != nullptr && cell->reentrant() && !cell->inbox().busy() && cell->pressure().hard_load < 0.5 &&
+         size_of(message) <= kib;
+}
+
+}  // namespace
 
 bool waits_for_room() { return this_thread().cell == nullptr && this_thread().may_block; }
 
-std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, const Pending* ask) {
+std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, const Pending* ask,
+                                   const Payload* message) {
   const Runtime& runtime = target->runtime();
   const Duration limit = runtime.options().send_timeout;
   const Duration between_looks = std::min<Duration>(limit / 4, std::chrono::milliseconds(100));
   std::uint64_t progress = target->pressure().progress;
-  TimePoint moved = runtime.now();
+  const TimePoint began = runtime.now();
+  TimePoint moved = began;
   while (!target->has_room() && !runtime.shutting_down() && (ask == nullptr || !ask->done())) {
     const TimePoint now = runtime.now();
     if (const std::uint64_t latest = target->pressure().progress; std::exchange(progress, latest) != latest)
       moved = now;
+    if (message != nullptr && now - began >= between_looks && may_be_awaited(*target, *message)) break;
     if (now - moved >= limit) {
       return Error(ErrorCode::overloaded,
                    concat("it is full, and has not moved for ", format_duration(limit), " (send_timeout)"));

@@ -9,7 +9,8 @@ namespace askbus::detail {
 bool waits_for_room();
 
 /// Blocks until `target` has room or `ask`, if any, has ended. Returns `overloaded` if nothing moves for send_timeout.
-std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, const Pending* ask);
+std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, const Pending* ask,
+                                   const Payload* message = nullptr);
 
 /// Holds the endpoint whose turn this is, if there is one, for having gone `overdraft` past the limit of `target`.
 void hold_for(const std::shared_ptr<Recipient>& target, double overdraft);

@@ -17,6 +17,7 @@ void Calls::launch(Call call) {
   placed.coroutine.promise().call = &placed;
   placed.began = cell_.runtime().engine().rough_now();
   count(placed, 1);
+  keep_bytes(placed);
   resume(placed, placed.coroutine.handle());
 }
 
@@ -49,6 +50,20 @@ void Calls::keep_until_settled(std::shared_ptr<void> token) {
   if (cell_.handles_a_message()) tokens_.push_back(std::move(token));
 }
 
+std::vector<std::shared_ptr<Pending>> Calls::awaited_answers() const {
+  constexpr std::size_t oldest_few = 16;
+  std::vector<std::shared_ptr<Pending>> found;
+  for (const Call& call : calls_ | std::views::take(oldest_few)) {
+    if (call.awaited && call.awaited->needs_an_answer()) found.push_back(call.awaited);
+  }
+  return found;
+}
+
+// Mail waits for it, so it is always the oldest.
+const Call* Calls::start() const {
+  return !calls_.empty() && calls_.front().kind == Call::Kind::start ? &calls_.front() : nullptr;
+}
+
 void Calls::resume(Call& call, std::coroutine_handle<> coroutine) {
   const Context context = call.context;  // finish() destroys the call's own.
   const Scoped scope(this_thread().context, &context);
@@ -66,6 +81,10 @@ void Calls::finish(Call& call) {
   calls_.erase(done.place);
   if (was_oldest && !calls_.empty()) show_oldest();
   count(done, -1);
+  let_bytes_go(done);
+  if (done.kind == Call::Kind::start) {
+    for (const auto& waiter : start_waiters_.take()) waiter->reply({});
+  }
   PromiseBase& promise = done.coroutine.promise();
   if (!promise.exception) {
     if (done.finish != nullptr) done.finish(promise, *done.context.asker);
@@ -87,6 +106,20 @@ void Calls::count(const Call& call, int change) {
   if (call.kind != Call::Kind::message) return;
   cell_.count_suspended_handlers(change);
   cell_.inbox().count_unanswered(change);
+}
+
+void Calls::keep_bytes(Call& call) {
+  if (call.kind != Call::Kind::message) return;
+  call.kept = cell_.reentrant() ? cell_.handler_budget().take(call.bytes, cell_.runtime().options()) : call.bytes;
+  cell_.inbox().keep(call.kept);
+}
+
+void Calls::let_bytes_go(const Call& call) {
+  if (call.kind != Call::Kind::message) return;
+  cell_.inbox().let_go(call.kept);
+  if (!cell_.reentrant()) return;
+  cell_.handler_budget().give_back(call.bytes);
+  cell_.inbox().note_progress();  // Its queue may be empty, and yet its senders wait.
 }
 
 bool Calls::blocks_mail(const Call& call) const { return call.kind == Call::Kind::start || !cell_.reentrant(); }

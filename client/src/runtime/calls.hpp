@@ -17,9 +17,11 @@ class Call {
   std::shared_ptr<const void> argument = {};
   Coroutine coroutine = {};
   Delivery::Finish finish = nullptr;
+  std::size_t bytes = 0;  ///< Those of its message.
 
   std::shared_ptr<Pending> awaited = {};
   TimePoint began = {};
+  std::size_t kept = 0;  ///< What it counts for in the inbox.
   bool interrupted = false;
   std::list<Call>::iterator place = {};
 };
@@ -43,6 +45,15 @@ class Calls {
   /// Keeps `token` until no message is being handled.
   void keep_until_settled(std::shared_ptr<void> token);
 
+  /// What the oldest few calls await, other than delays.
+  [[nodiscard]] std::vector<std::shared_ptr<Pending>> awaited_answers() const;
+
+  /// `on_start` or `post_restart`, if it is suspended.
+  [[nodiscard]] const Call* start() const;
+
+  /// Answers `waiter` when start() has ended.
+  void tell_when_started(const std::shared_ptr<Pending>& waiter) { start_waiters_.add(waiter); }
+
   [[nodiscard]] bool empty() const { return calls_.empty(); }
   [[nodiscard]] bool block_mail() const { return blocking_ > 0; }
 
@@ -50,6 +61,8 @@ class Calls {
   void resume(Call& call, std::coroutine_handle<> coroutine);
   void finish(Call& call);
   void show_oldest();
+  void keep_bytes(Call& call);
+  void let_bytes_go(const Call& call);
   void count(const Call& call, int change);
   [[nodiscard]] bool blocks_mail(const Call& call) const;
 
@@ -57,6 +70,7 @@ class Calls {
   std::list<Call> calls_;
   int blocking_ = 0;
   std::vector<std::shared_ptr<void>> tokens_;
+  WeakList<Pending> start_waiters_;
 };
 
 }  // namespace askbus::detail

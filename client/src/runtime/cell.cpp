@@ -14,8 +14,11 @@ std::shared_ptr<const Supervision> supervision_for(std::optional<Supervision> ow
   return parent == nullptr || parent->is_guardian() ? nullptr : parent->life().children_supervision();
 }
 
-std::unique_ptr<Mail> make_mail(const Payload& message, const Postmark& postmark) {
+std::unique_ptr<Mail> make_mail(const Payload& message, const Postmark& postmark, const QueueLimit& limit) {
   std::unique_ptr<Mail> mail = box_message(message);
+  mail->bytes += mail_overhead(postmark.pending != nullptr);
+  // A second such message would not fit, so this one fills the inbox.
+  if (mail->bytes > limit.bytes / 2 && mail->bytes < limit.bytes) mail->bytes = static_cast<std::uint32_t>(limit.bytes);
   mail->context.asker = postmark.pending;
   if (postmark.sender != nullptr && !postmark.pending) mail->context.sender = postmark.sender->shared_from_this();
   if (postmark.traceparent) mail->context.traceparent = postmark.traceparent;
@@ -30,6 +33,7 @@ Cell::Cell(std::shared_ptr<Runtime> runtime, std::shared_ptr<Cell> parent, std::
       parent_(std::move(parent)),
       inbox_(this->runtime().options()),
       life_(*this, std::move(factory), supervision_for(std::move(options.supervision), parent_.get())),
+      own_budget_(parent_ ? nullptr : std::make_unique<HandlerBudget>()),
       reentrant_(options.reentrant),
       own_thread_(options.own_thread),
       allow_remote_stop_(options.allow_remote_stop) {}
@@ -47,8 +51,15 @@ const EnvId& Cell::env() const { return runtime().id(); }
 
 std::string_view Cell::name() const { return std::string_view(path()).substr(path().rfind('/') + 1); }
 
+HandlerBudget& Cell::handler_budget() const {
+  const Cell* guardian = this;
+  while (guardian->parent_) guardian = guardian->parent_.get();
+  return *guardian->own_budget_;
+}
+
 double Cell::deliver(const Payload& message, const Postmark& postmark) {
-  std::unique_ptr<Mail> mail = make_mail(message, postmark);
+  std::unique_ptr<Mail> mail = make_mail(message, postmark, runtime().options().inbox_limit);
+  const std::size_t bytes = mail->bytes;
   const bool pill = message.name == poison_pill_type;
   if (pill && !denies_stop(false)) begin_ending();
   const Inbox::Posted posted = post(mail, pill && !pill_queued_.exchange(true));
@@ -57,15 +68,16 @@ double Cell::deliver(const Payload& message, const Postmark& postmark) {
     const Error why = pill ? Error(ErrorCode::stopped, "the endpoint is stopping or has stopped") : inbox_.refusal();
     runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), why);
   }
-  return overdraft_of(posted);
+  return overdraft_of(posted, bytes);
 }
 
 std::optional<double> Cell::deliver_unless_ending(const Payload& message, const Postmark& postmark) {
   if (ending()) return std::nullopt;
   if (message.name == poison_pill_type) return deliver(message, postmark);
-  std::unique_ptr<Mail> mail = make_mail(message, postmark);
+  std::unique_ptr<Mail> mail = make_mail(message, postmark, runtime().options().inbox_limit);
+  const std::size_t bytes = mail->bytes;
   const Inbox::Posted posted = post_unless_ending(mail, false);
-  if (posted.taken) return overdraft_of(posted);
+  if (posted.taken) return overdraft_of(posted, bytes);
   const Error why = inbox_.refusal();
   if (why.code() == ErrorCode::overloaded) {
     runtime().dead_letters().refuse(*this, mail->front(), postmark.pending.get(), why);
@@ -74,8 +86,8 @@ std::optional<double> Cell::deliver_unless_ending(const Payload& message, const 
   return std::nullopt;
 }
 
-double Cell::overdraft_of(Inbox::Posted posted) const {
-  return posted.crowded ? fraction_of(runtime().options().inbox_limit, 1, 0) : 0;
+double Cell::overdraft_of(Inbox::Posted posted, std::size_t bytes) const {
+  return posted.crowded ? fraction_of(runtime().options().inbox_limit, 1, bytes) : 0;
 }
 
 Inbox::Posted Cell::post_unless_ending(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
@@ -122,18 +134,55 @@ void Cell::obey(Signal signal, const std::shared_ptr<Asker>& watcher) {
   if (signal == Signal::stop) return stop();
   if (signal == Signal::graceful_stop) begin_ending();
   add_watcher(watcher);
-  if (signal == Signal::graceful_stop && !pill_queued_.exchange(true))
-    post_notice(make_job([this] { life_.poison(); }));
+  if (signal != Signal::graceful_stop) return;
+  if (!pill_queued_.exchange(true)) {
+    post_notice(make_job([this, watcher] { stop_in_good_order(watcher); }));
+  } else if (drains_) {
+    control([watcher](Cell& cell) { cell.drain().allow(watcher); });
+  }
 }
 
-void Cell::keep_until_handled(std::shared_ptr<void> token) {
+void Cell::keep_until_handled(std::shared_ptr<void> token, TimePoint since) {
   // Through the control lane first, so that an endpoint that awaits in a hook and has no mail is not waited for.
-  control([token = std::move(token)](Cell& cell) {
-    const auto settle = [&cell, token] {
-      if (cell.has_calls()) cell.calls().keep_until_settled(token);
-    };
-    cell.pressure().load > 0 ? cell.post_notice(make_job(settle)) : settle();
+  control([token = std::move(token), since](Cell& cell) {
+    const bool starts = cell.has_calls() && cell.calls().start() != nullptr;
+    starts ? cell.wait_for_start(token, since) : cell.wait_for_mail(token);
   });
+}
+
+// Nobody can tell an on_start that is about to finish from one that never will, so only mail is worth the wait.
+void Cell::wait_for_start(const std::shared_ptr<void>& token, TimePoint since) {
+  if (!inbox_.has_messages()) return;
+  const Call& start = *calls().start();
+  const TimePoint start_by = after(std::max(since, start.began), runtime().options().shutdown_timeout / 10);
+  const Pending& awaited = *start.awaited;
+  const bool sleeps_too_long = !awaited.needs_an_answer() && awaited.deadline() > start_by;
+  const TimePoint now = runtime().now();
+  if (sleeps_too_long || now >= start_by) return close_mail({});
+
+  const auto started = make_promise(shared_from_this(), {}, start_by - now);
+  started->then_in_turn(shared_from_this(), make_job([this, token, since] { keep_until_handled(token, since); }));
+  calls().tell_when_started(started);
+}
+
+void Cell::wait_for_mail(const std::shared_ptr<void>& token) {
+  const auto settle = [this, token] {
+    if (has_calls()) calls().keep_until_settled(token);
+    if (has_open_responders() && !life_.ended()) drain().keep_until_answered(token);
+  };
+  pressure().load > 0 ? post_notice(make_job(settle)) : settle();
+}
+
+void Cell::mark_as_member() {
+  member_ = true;
+  was_a_member_ = true;
+  Cell* each = this;
+  while (each != nullptr && !each->drains_.exchange(true)) each = each->parent_.get();
+}
+
+void Cell::responder_closed() {
+  --open_responders_;
+  if (was_a_member_ && (ending() || runtime().shutting_down())) control([](Cell& cell) { cell.drain().review(); });
 }
 
 // As soon as it is known that it will stop, so that messages go to the members that will not.
@@ -183,6 +232,7 @@ void Cell::end(const std::string& epitaph) {
   const bool parent_waits = parent_ && parent_->family().remove(*this);
   for (Chain<Job> signals = inbox_.close(); !signals.empty();) signals.pop()->run();
   if (extras_) {
+    extras_->drain.end();
     extras_->hold.release();
     extras_->watches.end(epitaph);
   }

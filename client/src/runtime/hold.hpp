@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "runtime/recipient.hpp"
+#include "runtime/wait_trace.hpp"
 
 namespace askbus::detail {
 
@@ -12,6 +12,8 @@ namespace askbus::detail {
 /// moment, a held endpoint may overdraw its target in two cases, and every cycle of waiting has one of them:
 /// - It is at least as full as the target. It may then raise the target to about its own level, and no further.
 /// - The target stands still awaiting an answer, which may be stuck behind this endpoint's mail.
+///
+/// Chains meet those cases too, so they fill a target only to a low ceiling. To go past it takes a sign of a cycle.
 class Hold {
  public:
   explicit Hold(Cell& cell) : cell_(cell) {}
@@ -19,24 +21,51 @@ class Hold {
   /// The endpoint has posted `overdraft` past the limit of `target`.
   void overdrew(const std::shared_ptr<Recipient>& target, double overdraft);
 
-  [[nodiscard]] bool holds() const { return !targets_.empty(); }
+  [[nodiscard]] bool holds() const { return !targets_.empty() && passes_ == 0; }
+  [[nodiscard]] const std::unordered_set<std::shared_ptr<Recipient>>& targets() const { return targets_; }
+
+  void took_a_message() {
+    if (passes_ > 0) --passes_;
+  }
 
   /// The endpoint has ended.
   void release();
 
  private:
+  static constexpr Duration moment = std::chrono::milliseconds(25);
+
+  /// Leave to overdraw by `amount`, while the target's hard load is under `ceiling`, which others may raise it to
+  /// first.
+  struct Allowance {
+    double amount = 0;
+    double ceiling = std::numeric_limits<double>::infinity();
+  };
+
   void wait_a_moment();
   void review();
-  [[nodiscard]] double allowance_at(const Pressure& target, bool moved) const;
+  bool grant(const Allowance& allowance);
+  Allowance break_cycle(const std::shared_ptr<Recipient>& target, bool moved);
+  WaitTrace::Findings trace(const Recipient& target);
+  void answer_out_of_turn(const Recipient& asker);
+
+  [[nodiscard]] Allowance on_speculation(const Pressure& target, bool moved) const;
+  [[nodiscard]] double levelling(const Pressure& target) const;
+  [[nodiscard]] Allowance under_low_ceiling(double wanted, const Pressure& target) const;
+  [[nodiscard]] Allowance under_ceiling(double share, double wanted, const Pressure& target) const;
 
   Cell& cell_;
   std::unordered_set<std::shared_ptr<Recipient>> targets_;
   std::shared_ptr<Recipient> watched_;  // The one whose room or progress is being waited for.
   std::shared_ptr<Pending> waiter_;
+  std::shared_ptr<WaitTrace> trace_;  // Of `watched_`.
   TimePoint since_;
+  TimePoint last_moved_;
+  Duration pause_ = moment;
   std::uint64_t progress_ = 0;
-  double allowance_ = 0;
-  double granted_ = 0;
+  std::size_t passes_ = 0;     // Messages that it may take although it is held.
+  double last_overdraft_ = 0;  // The best guess at the next.
+  Allowance allowance_;
+  Allowance granted_;
 };
 
 }  // namespace askbus::detail

@@ -1,5 +1,8 @@
 #include "runtime/inbox.hpp"
 
+#include <unordered_set>
+
+#include "runtime/notice.hpp"
 #include "text.hpp"
 
 namespace askbus::detail {
@@ -10,6 +13,11 @@ constexpr auto hint = std::memory_order_relaxed;
 
 /// Senders that wait are let go only here, so that they wake up to a good stretch of room.
 constexpr double low_water = 0.5;
+
+std::shared_ptr<Recipient> sender_of(const Mail& mail) {
+  const Context& context = mail.context;
+  return context.sender || !context.asker ? context.sender : context.asker->caller();
+}
 
 }  // namespace
 
@@ -26,14 +34,14 @@ Inbox::Posted Inbox::post_unless_ending(std::unique_ptr<Mail>& mail, bool past_h
 
 Inbox::Posted Inbox::admit(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
   const std::size_t count = count_.load(hint);
-  const std::size_t bytes = bytes_.load(hint);
   if (mail_closed_) return {};
   if (!past_hard_limit && (count + static_cast<std::size_t>(unanswered_.load(hint)) >= options_.hard_limit.messages ||
-                           bytes >= options_.hard_limit.bytes)) {
+                           (!mail->local && hard_bytes_.load(hint) >= options_.hard_limit.bytes))) {
     return {};
   }
   count_.store(count + mail->count, hint);
-  bytes_.store(bytes + mail->bytes, hint);
+  bytes_.store(bytes_.load(hint) + mail->bytes, hint);
+  if (!mail->local) hard_bytes_.store(hard_bytes_.load(hint) + mail->bytes, hint);
   const bool schedule = takes_mail_ && !std::exchange(scheduled_, true);
   (schedule && mail_.empty() ? taken_ : mail_).push(std::move(mail));
   return {.taken = true, .schedule = schedule, .crowded = !has_room()};
@@ -89,7 +97,8 @@ bool Inbox::overflows() const {
   static const QueueLimit usual = EnvOptions().hard_limit;
   const std::size_t count = count_.load(hint) + static_cast<std::size_t>(unanswered_.load(hint));
   return count / 2 >= std::max(options_.hard_limit.messages, usual.messages) ||
-         bytes_.load(hint) / 2 >= std::max({options_.hard_limit.bytes, usual.bytes, 2 * options_.max_message_size});
+         hard_bytes_.load(hint) / 2 >=
+             std::max({options_.hard_limit.bytes, usual.bytes, 2 * options_.max_message_size});
 }
 
 Pressure Inbox::pressure() const {
@@ -153,10 +162,64 @@ void Inbox::pop() {
   Mail& mail = taken_.front();
   note_progress();
   ++popped_count_;
-  popped_bytes_ += mail.bytes;
-  if (mail.count == 1) return void(taken_.pop());
-  mail.pop();
-  popped_bytes_ -= mail.bytes;
+  std::size_t bytes = mail.bytes;
+  const bool local = mail.local;
+  if (mail.count == 1) {
+    taken_.pop();
+  } else {
+    mail.pop();
+    bytes -= mail.bytes;
+  }
+  popped_bytes_ += bytes;
+  if (!local) popped_hard_bytes_ += bytes;
+}
+
+void Inbox::let_go(std::size_t bytes) {
+  if (!mail_closed_) popped_bytes_ += bytes;  // Closing has taken everything off the counts.
+}
+
+bool Inbox::has_messages() {
+  bool found = false;
+  for (Chain<Mail> queued = take_all(); !queued.empty(); taken_.push(queued.pop())) {
+    found = found || queued.front().front().type != &Notice::type;
+  }
+  return found;
+}
+
+std::vector<std::shared_ptr<Recipient>> Inbox::askers() {
+  std::vector<std::shared_ptr<Recipient>> found;
+  std::unordered_set<const Recipient*> seen;
+  for (Chain<Mail> queued = take_all(); !queued.empty(); taken_.push(queued.pop())) {
+    const Mail& mail = queued.front();
+    if (!mail.context.asker || mail.context.asker->withdrawn()) continue;
+    std::shared_ptr<Recipient> sender = sender_of(mail);
+    if (sender && seen.insert(sender.get()).second) found.push_back(std::move(sender));
+  }
+  return found;
+}
+
+std::size_t Inbox::bring_forward(const Recipient& asker) {
+  Chain<Mail> queued = take_all();
+  Chain<Mail> overtaken;
+  std::size_t count = 0;
+  for (bool has_asked = false; !has_asked && !queued.empty();) {
+    Mail& mail = queued.front();
+    const std::shared_ptr<Recipient> sender = sender_of(mail);
+    const bool moves =
+        sender && sender->uid() == asker.uid() && sender->env() == asker.env() && mail.front().name != poison_pill_type;
+    has_asked = moves && mail.context.asker && !mail.context.asker->withdrawn();
+    if (moves) count += mail.count;
+    (moves ? taken_ : overtaken).push(queued.pop());
+  }
+  taken_.append(overtaken);
+  taken_.append(queued);
+  return count;
+}
+
+Chain<Mail> Inbox::take_all() {
+  const std::scoped_lock lock(mutex_);
+  taken_.append(mail_);
+  return std::move(taken_);
 }
 
 bool Inbox::end_turn(bool takes_mail) {
@@ -177,7 +240,8 @@ Chain<Mail> Inbox::close_mail(const Error& why) {
   Chain<Mail> queued(std::move(taken_));
   queued.append(mail_);
   popped_count_ = count_.load(hint);
-  popped_bytes_ = bytes_.load(hint);
+  popped_bytes_ = bytes_.load(hint) + kept_bytes_;
+  popped_hard_bytes_ = hard_bytes_.load(hint);
   settle(lock);
   return queued;
 }
@@ -194,16 +258,18 @@ Chain<Job> Inbox::close() {
 
 // Takes what has been handled off the counts, and lets waiting senders go. It releases the lock.
 void Inbox::settle(std::unique_lock<SpinLock>& lock) {
-  if (popped_count_ == 0) return;
+  if (popped_count_ == 0 && popped_bytes_ == 0) return;
   const double handled = rare_ ? fraction_of(options_.inbox_limit, popped_count_, popped_bytes_) : 0;
   count_.store(count_.load(hint) - std::exchange(popped_count_, 0), hint);
-  bytes_.store(bytes_.load(hint) - std::exchange(popped_bytes_, 0), hint);
+  bytes_.store(bytes_.load(hint) + std::exchange(kept_bytes_, 0) - std::exchange(popped_bytes_, 0), hint);
+  hard_bytes_.store(hard_bytes_.load(hint) - std::exchange(popped_hard_bytes_, 0), hint);
   begun_.store(0, hint);
   if (!rare_ || rare_->waiters.empty()) return;
 
   // Senders that look for themselves can keep it above the low water for ever, and those who wait must get a turn too.
+  // So can suspended handlers, with nothing queued.
   rare_->handled_meanwhile += handled;
-  const bool their_turn = has_room() && rare_->handled_meanwhile >= 1;
+  const bool their_turn = has_room() && (rare_->handled_meanwhile >= 1 || count_.load(hint) == 0);
   if (pressure().load > low_water && !their_turn) return;
   rare_->handled_meanwhile = 0;
   const auto waiters = rare_->waiters.take();

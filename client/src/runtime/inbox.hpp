@@ -73,6 +73,19 @@ class Inbox {
 
   void note_progress();
 
+  /// The bytes of a suspended handler's message stay on the counts from keep() until let_go().
+  void keep(std::size_t bytes) { kept_bytes_ += bytes; }
+  void let_go(std::size_t bytes);
+
+  /// Whether anything but notices is queued.
+  bool has_messages();
+
+  /// The endpoints whose asks are queued, each once, oldest first.
+  std::vector<std::shared_ptr<Recipient>> askers();
+
+  /// Moves the mail of `asker`, up to its first ask, ahead of all other. Returns how many messages that is.
+  std::size_t bring_forward(const Recipient& asker);
+
   /// Returns whether there is more to do, in which case it stays scheduled.
   bool end_turn(bool takes_mail);
 
@@ -91,6 +104,7 @@ class Inbox {
   };
 
   Posted admit(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+  Chain<Mail> take_all();
   void settle(std::unique_lock<SpinLock>& lock);
   Rare& rare();
 
@@ -100,6 +114,7 @@ class Inbox {
   Chain<Mail> mail_;
   std::atomic<std::size_t> count_ = 0;
   std::atomic<std::size_t> bytes_ = 0;
+  std::atomic<std::size_t> hard_bytes_ = 0;  // Those of `bytes_` that can get mail refused: queued, and not local.
   bool scheduled_ = true;
   bool takes_mail_ = true;
   bool mail_closed_ = false;
@@ -122,6 +137,8 @@ class Inbox {
   Chain<Job> taken_callbacks_;
   std::size_t popped_count_ = 0;
   std::size_t popped_bytes_ = 0;
+  std::size_t popped_hard_bytes_ = 0;
+  std::size_t kept_bytes_ = 0;  // Not yet in `bytes_`.
 };
 
 }  // namespace askbus::detail

@@ -45,7 +45,10 @@ bool Lifecycle::take_step() {
     case Phase::unborn: build(); return true;
     case Phase::running:
       if (!poisoned_) return false;
-      if (cell_.has_calls()) return cell_.close_mail({}), false;  // They may be waiting on what is behind the pill.
+      if (cell_.has_calls() || (cell_.drains() && !cell_.drain().stop_members_below())) {
+        cell_.close_mail({});  // They may be waiting on what is behind the pill.
+        return false;
+      }
       stop();
       return true;
     case Phase::restart_calls:

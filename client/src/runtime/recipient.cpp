@@ -31,15 +31,22 @@ class Absent final : public Recipient {
   Error why_;
 };
 
+std::unique_ptr<Mail> box_encoded(const Payload& message) {
+  RawMessage raw = to_raw(message);
+  return box<RawMessage>(&raw);
+}
+
 }  // namespace
 
 Mail::Mail() = default;
 Mail::~Mail() = default;
 
 std::unique_ptr<Mail> box_message(const Payload& message) {
-  if (message.type != nullptr) return message.type->box(message.object);
-  RawMessage raw = to_raw(message);
-  return box<RawMessage>(&raw);
+  const std::size_t size = std::min(size_of(message), largest_max_message_size);  // So that it fits in 32 bits.
+  std::unique_ptr<Mail> mail = message.type != nullptr ? message.type->box(message.object) : box_encoded(message);
+  mail->bytes = static_cast<std::uint32_t>(size);
+  mail->local = true;
+  return mail;
 }
 
 std::shared_ptr<Recipient> make_absent(std::shared_ptr<Runtime> runtime, EnvId env, std::string path, std::uint64_t uid,

@@ -29,7 +29,7 @@ class Shutdown : public RpcEndpoint {
     runtime_.groups().memberships().withdraw_all();
 
     // Each stage leaves time for those after it.
-    co_await drain(by(6));
+    co_await drain(after(began_, Drain::usual_limit(runtime_.options())));
     guardians_.user->stop();
     co_await until_done(when_ended(guardians_.user, by(7) - now()));
     co_await until_done(when_posted(by(8)));
@@ -66,7 +66,8 @@ class Shutdown : public RpcEndpoint {
       Cells busy;
       std::uint64_t progress = 0;
       for (auto& cell : tree_of(guardians_.user)) {
-        const bool is_busy = cell->inbox().busy() || cell->handles_a_message();
+        const bool is_busy =
+            cell->inbox().busy() || cell->handles_a_message() || (cell->was_a_member() && cell->has_open_responders());
         progress += cell->pressure().progress;
         if (is_busy) busy.push_back(std::move(cell));
       }
@@ -80,7 +81,7 @@ class Shutdown : public RpcEndpoint {
   Future<void> when_handled(const Cells& cells, TimePoint deadline) {
     auto handled = make_promise(guardians_.system, {}, deadline == never ? forever : deadline - now());
     const std::shared_ptr<void> token(nullptr, [handled](void*) { handled->reply({}); });
-    for (const auto& cell : cells) cell->keep_until_handled(token);
+    for (const auto& cell : cells) cell->keep_until_handled(token, began_);
     return Future<void>(std::move(handled));
   }
 

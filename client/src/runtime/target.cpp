@@ -58,7 +58,8 @@ bool Target::post(const Payload& message, const std::shared_ptr<Pending>& pendin
   const Scoped trying(this_thread().trying, if_full == IfFull::refuse);
   const bool gives_way = if_full == IfFull::wait && !passes;
   std::optional<Error> refusal;
-  if (gives_way && waits_for_room() && !recipient->has_room()) refusal = wait_for_room(recipient, pending.get());
+  if (gives_way && waits_for_room() && !recipient->has_room())
+    refusal = wait_for_room(recipient, pending.get(), &message);
   if (!refusal) refusal = reason_to_refuse(recipient->runtime(), message, pending.get());
   if (refusal) return recipient->runtime().dead_letters().refuse(*recipient, message, pending.get(), *refusal), true;
 

@@ -39,6 +39,12 @@ bool is_late(const Asker& asker, TimePoint about_now, const Runtime& runtime) {
   return asker.deadline() - about_now < std::chrono::seconds(1) && runtime.now() >= asker.deadline();
 }
 
+/// Without measuring it again, now that its handler has it.
+std::size_t size_when_posted(const Payload& message, const Mail* mail) {
+  if (mail == nullptr || message.type == nullptr) return message.body.size();
+  return mail->bytes - std::min(mail->bytes, mail_overhead(mail->context.asker != nullptr));
+}
+
 Error withdrawal(const Asker& asker, TimePoint now) {
   if (now >= asker.deadline()) return {ErrorCode::timeout, "its time ran out while it was queued"};
   return {ErrorCode::cancelled, "its caller stopped waiting while it was queued"};
@@ -70,9 +76,16 @@ bool Cell::takes_mail() const {
 
 // After each batch of callbacks one message gets its chance, so that neither can starve the other.
 bool Cell::step() {
-  if (const auto signal = inbox_.next_control()) return begin(a_signal), signal->run(), true;
+  if (const auto signal = inbox_.next_control()) {
+    begin(a_signal);
+    signal->run();
+    return true;
+  }
   if (!mail_is_due_) mail_is_due_ = inbox_.take_callbacks();
-  if (const auto callback = inbox_.next_callback()) return run_job(*callback, a_callback), true;
+  if (const auto callback = inbox_.next_callback()) {
+    run_job(*callback, a_callback);
+    return true;
+  }
   mail_is_due_ = false;
   return takes_mail() && handle_next_mail();
 }
@@ -87,6 +100,7 @@ bool Cell::handle_next_mail() {
     handle(message, mail->context, mail);
   }
   inbox_.pop();
+  if (extras_) extras_->hold.took_a_message();
   return true;
 }
 
@@ -103,6 +117,8 @@ void Cell::run_job(Job& job, const std::string_view& doing) {
 void Cell::handle(const Payload& message, const Context& context, Mail* mail) {
   if (message.name == poison_pill_type) return take_poison(message, context, mail);
   const bool asked = context.asker != nullptr;
+  if (asked && extras_ && extras_->drain.turns_asks_away())
+    return runtime().dead_letters().bury(*this, message, mail, has_stopped());
   const Handler* const found = find_handler(message);
   const Handler::Function handler =
       found == nullptr ? nullptr : found->*(asked ? &Handler::receive_and_reply : &Handler::receive);
@@ -129,7 +145,14 @@ void Cell::take_poison(const Payload& message, const Context& context, Mail* mai
     return runtime().dead_letters().bury(*this, message, mail, *denial);
   }
   if (context.asker) watches().add_watcher(context.asker);
-  life_.poison();
+  stop_in_good_order(context.asker);
+}
+
+void Cell::stop_in_good_order(const std::shared_ptr<Asker>& request) {
+  begin_ending();
+  if (!drains_) return life_.poison();
+  drain().allow(request);
+  drain().begin();
 }
 
 const Handler* Cell::find_handler(const Payload& message) const {
@@ -162,13 +185,15 @@ void Cell::call(Handler::Function handler, const Payload& message, const Context
     }
     const bool unanswered = !delivery.deferred || delivery.deferred->settle();
     life_.threw(std::current_exception(), message.name, unanswered ? context.asker.get() : nullptr);
+    if (unanswered && delivery.deferred) delivery.deferred->close();
   }
   if (!delivery.coroutine) return;
   calls().launch({.name = std::string(message.name),
                   .context = context,
                   .argument = std::move(delivery.message),
                   .coroutine = std::move(delivery.coroutine),
-                  .finish = delivery.finish});
+                  .finish = delivery.finish,
+                  .bytes = size_when_posted(message, mail)});
 }
 
 }  // namespace askbus::detail

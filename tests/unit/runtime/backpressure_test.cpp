@@ -232,12 +232,12 @@ TEST_P(Backpressure, TrySendAndTryAskDoNotHoldTheEndpoint) {
   expect_in_the_end(sink, sent);
 }
 
-TEST_P(Backpressure, OnlyMailFromAnotherEnvCountsByItsBytes) {
+TEST_P(Backpressure, MailCountsByItsBytes) {
   set([](EnvOptions& options) { options.inbox_limit.bytes = 10 * kib; });
   const RpcEndpointRef sink = stalled_sink();
   sink.send(Item{1, std::string(10 * kib, '.')});
   EXPECT_EQ(client().flush().get(), 0);
-  EXPECT_EQ(sink.try_send(Item{2}), is_local());
+  EXPECT_FALSE(sink.try_send(Item{2}));
 }
 
 TEST_P(Backpressure, AHandlerThatSendsPastTheHardLimitGetsOverloaded) {

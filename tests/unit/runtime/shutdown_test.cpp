@@ -83,6 +83,61 @@ TEST_F(ShuttingDownStepByStep, CanBeAskedForByAHandler) {
   EXPECT_THAT(journal.take(), Contains("a destructor"));
 }
 
+/// Its on_start awaits what it is given, so many times.
+struct SlowStarter : RpcEndpoint {
+  using Handles = Messages<Note>;
+  using Wait = std::function<Future<void>(RpcEndpoint&)>;
+  SlowStarter(Wait wait, int times) : wait(std::move(wait)), times(times) {}
+
+  Task<> on_start() {
+    schedule_repeating(10ms, [] {});
+    while (times-- > 0) co_await wait(*this);
+  }
+  void receive(const Note& /*note*/) {}
+
+  Wait wait;
+  int times;
+};
+
+class ShuttingDownDuringOnStart : public Stepped {
+ protected:
+  RpcEndpointRef sleeper(Duration each, int times) {
+    return env.setup_endpoint<SlowStarter>("a", [each](RpcEndpoint& self) { return self.delay(each); }, times);
+  }
+
+  void expect_exit(Duration time, std::size_t undelivered) {
+    env.advance(50ms);
+    const TimePoint start = env.now();
+    env.shutdown();
+    EXPECT_EQ(env.await_termination(), undelivered);
+    EXPECT_EQ(env.now() - start, time);
+  }
+
+  static constexpr int endless = std::numeric_limits<int>::max();
+};
+
+TEST_F(ShuttingDownDuringOnStart, HandlesTheMailBehindOneThatSoonEnds) {
+  sleeper(200ms, 3).send(Note{});
+  expect_exit(550ms, 0);
+}
+
+TEST_F(ShuttingDownDuringOnStart, DoesNotWaitForOneWithOnlyTicksBehindIt) {
+  sleeper(100ms, endless);
+  expect_exit(0s, 0);
+}
+
+TEST_F(ShuttingDownDuringOnStart, GivesUpTheMailBehindALongDelayAtOnce) {
+  sleeper(1h, 1).send(Note{});
+  expect_exit(0s, 1);
+}
+
+TEST_F(ShuttingDownDuringOnStart, GivesUpTheMailBehindAnEndlessOneAfterATenthOfTheTimeout) {
+  Probe<Crash> silent(env);
+  const auto ask = [ref = silent.ref().with_timeout(forever)](RpcEndpoint&) { return ref.ask(Crash{}); };
+  env.setup_endpoint<SlowStarter>("a", ask, 1).send(Note{});
+  expect_exit(1s, 1);
+}
+
 struct Sociable : Traced {
   using Traced::Traced;
   void on_disconnected(const EnvId& peer) { note("lost " + peer.name); }
