@@ -23,6 +23,7 @@ askbus_library(runtime
   src/runtime/dead_letters.cpp
   src/runtime/deferred_reply.cpp
   src/runtime/dispatcher.cpp
+  src/runtime/drain.cpp
   src/runtime/endpoint_timer.cpp
   src/runtime/failure.cpp
   src/runtime/family.cpp
@@ -48,6 +49,7 @@ askbus_library(runtime
   src/runtime/serial_thread.cpp
   src/runtime/shutdown.cpp
   src/runtime/supervisor.cpp
+  src/runtime/wait_trace.cpp
   src/runtime/watches.cpp)
 askbus_public_headers(runtime)
 target_link_libraries(askbus_runtime PUBLIC askbus::common)
