@@ -32,7 +32,7 @@ struct AnyMember {
 template <class T, std::size_t... Index>
 constexpr std::size_t count_members(std::index_sequence<Index...> /*so_far*/ = {}) {
   constexpr std::size_t count = sizeof...(Index);
-  if constexpr (count > most_members) {
+  if constexpr (count > most_members) {  // NOLINT(bugprone-branch-clone): merged, they would search for ever
     return 0;
   } else if constexpr (
       !requires { T{AnyMember<T, Index>()...}; } || requires { T{AnyMember<T, Index>()..., AnyMember<T, count>()}; }) {
