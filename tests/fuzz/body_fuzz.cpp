@@ -35,6 +35,7 @@ struct Adapted {
 struct Rich {
   std::optional<std::tuple<bool, std::int8_t, std::uint16_t, std::int64_t, std::uint64_t>> whole;
   std::optional<std::pair<float, double>> real;
+  std::optional<std::pair<char, wchar_t>> characters;
   std::optional<std::vector<std::uint8_t>> blob;
   std::optional<std::array<Colour, 2>> colours;
   std::optional<std::map<std::string, std::set<std::int32_t>>> table;
@@ -43,7 +44,7 @@ struct Rich {
   std::optional<chrono::sys_days> day;
   std::optional<Adapted> adapted;
   std::optional<Tree> tree;
-  ASKBUS_FIELDS(whole, real, blob, colours, table, either, instant, day, adapted, tree);
+  ASKBUS_FIELDS(whole, real, characters, blob, colours, table, either, instant, day, adapted, tree);
   bool operator==(const Rich&) const = default;
 };
 
@@ -68,6 +69,7 @@ Rich make_rich(Choices& choose) {
                   choose.number()};
   }
   if (choose.flag()) rich.real = {any<float>(choose) / 3, any<double>(choose) / -7};
+  if (choose.flag()) rich.characters = {any<char>(choose), any<wchar_t>(choose)};
   if (const std::string_view bytes = choose.text(); !bytes.empty()) rich.blob.emplace(bytes.begin(), bytes.end());
   if (choose.flag()) rich.colours = {any<Colour>(choose), any<Colour>(choose)};
   if (choose.flag()) rich.table.emplace();
@@ -130,14 +132,36 @@ void try_value_and_damage_it(Choices& choose) {
   try_bytes(body);
 }
 
+/// A long double holds every 64-bit integer, so it can tell whether one was rounded.
+template <class Real, class Integer>
+void try_integer_as_real(Integer integer) {
+  detail::Buffer body;
+  detail::Encoder(body).write(integer);
+  const auto read = unless_refused([&] { return detail::decoded<Real>({.body = body.view()}, nullptr); });
+  const auto nearest = static_cast<Real>(integer);
+  const bool exact = static_cast<long double>(nearest) == static_cast<long double>(integer);
+  require(exact ? read == nearest : !read, "a floating field takes just the integers that it holds exactly");
+}
+
+void try_integers_as_reals(Choices& choose) {
+  const std::uint64_t bits = choose.number();
+  const std::uint64_t shifted = bits << choose.below(64);
+  const auto try_both = [](auto integer) {
+    try_integer_as_real<float>(integer);
+    try_integer_as_real<double>(integer);
+  };
+  choose.flag() ? try_both(shifted) : try_both(static_cast<std::int64_t>(shifted));
+}
+
 }  // namespace
 
 void try_input(std::string_view input) {
   Choices choose(input);
-  switch (choose.below(4)) {
+  switch (choose.below(5)) {
     case 0: return try_bytes(choose.rest());
     case 1: return try_one_field(choose);
     case 2: return try_deep_tree(choose);
+    case 3: return try_integers_as_reals(choose);
     default: return try_value_and_damage_it(choose);
   }
 }

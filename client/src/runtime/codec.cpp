@@ -1,6 +1,7 @@
 // The parts of encoding and decoding bodies that do not depend on the type.
 #include <askbus/rpc_endpoint_ref.hpp>
 
+#include <bit>
 #include <cmath>
 
 #include "names.hpp"
@@ -27,6 +28,20 @@ void check(const RefData& ref) {
 }
 
 std::string too_deep_text() { return concat("it is nested more than ", max_nesting, " deep"); }
+
+/// An integer as a floating type. Throws bad_message if that would round it, or if `item` is no integer.
+template <class Real>
+Real exactly(const Item& item, std::string_view type_name) {
+  const bool negative = item.kind == Item::Kind::negative;
+  if (!negative && item.kind != Item::Kind::natural) Reader::unexpected(Item::Kind::real, item);
+  const std::uint64_t magnitude = negative ? 0 - item.number : item.number;
+  const int significant_bits = 64 - std::countl_zero(magnitude) - std::countr_zero(magnitude);
+  if (significant_bits > std::numeric_limits<Real>::digits) {
+    throw Error(ErrorCode::bad_message,
+                concat("a ", type_name, " cannot hold the integer ", negative ? "-" : "", magnitude, " exactly"));
+  }
+  return negative ? -static_cast<Real>(magnitude) : static_cast<Real>(magnitude);
+}
 
 }  // namespace
 
@@ -134,13 +149,17 @@ std::uint64_t Decoder::read_integer(std::int64_t least, std::uint64_t most) {
   return item.number;
 }
 
-double Decoder::read_real(double most) {
+float Decoder::read_float() {
   const Item item = in_.next();
-  if (item.kind == Item::Kind::natural) return static_cast<double>(item.number);
-  if (item.kind == Item::Kind::negative) return static_cast<double>(static_cast<std::int64_t>(item.number));
-  if (item.kind != Item::Kind::real) Reader::unexpected(Item::Kind::real, item);
-  if (std::isfinite(item.real) && std::abs(item.real) > most) fail("it is too large for a float");
-  return item.real;
+  if (item.kind != Item::Kind::real) return exactly<float>(item, "float");
+  const auto rounded = static_cast<float>(item.real);  // Many languages have only doubles.
+  if (std::isinf(rounded) && std::isfinite(item.real)) fail("it is too large for a float");
+  return rounded;
+}
+
+double Decoder::read_double() {
+  const Item item = in_.next();
+  return item.kind == Item::Kind::real ? item.real : exactly<double>(item, "double");
 }
 
 Decoder::Timestamp Decoder::read_timestamp() {

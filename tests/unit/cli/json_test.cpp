@@ -58,6 +58,17 @@ TEST(Json, FloatsStayFloats) {
   expect_refused("1e999", "overflow");
 }
 
+TEST(Json, AFloat32ComesBackAsTheSameNumberInAFieldOfEitherWidth) {
+  using Limits = std::numeric_limits<float>;
+  EXPECT_EQ(to_json(RawMessage::from(2.0F).bytes), "2.0");
+  EXPECT_EQ(to_json(RawMessage::from(0.1F).bytes), "0.10000000149011612");
+  for (const float number : {0.1F, 1e10F, Limits::max(), Limits::denorm_min(), -Limits::infinity()}) {
+    const RawMessage back{.bytes = from_json(to_json(RawMessage::from(number).bytes))};
+    EXPECT_EQ(back.as<float>(), number);
+    EXPECT_EQ(back.as<double>(), number);
+  }
+}
+
 TEST(Json, WhatJsonLacksIsTagged) {
   expect_both_ways("\xc4\x02\0\xff"s, R"({"$binary":"00ff"})");
   expect_both_ways("\xa2z\xff", R"({"$text":"7aff"})");

@@ -136,12 +136,16 @@ TEST_P(FieldsOnRoutes, OfEveryKindGoThereAndBack) {
 }
 
 TEST(Fields, KeepTheLimitsOfEveryInteger) {
-  EXPECT_TRUE((limits_survive<char, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, char32_t>()));
+  EXPECT_TRUE((limits_survive<char, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, wchar_t, char32_t>()));
   EXPECT_TRUE((limits_survive<std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>()));
 }
 
 TEST(Fields, KeepEveryFloat) {
   EXPECT_TRUE(survives(0.1F));
+  EXPECT_TRUE(survives(std::numeric_limits<float>::max()));
+  EXPECT_TRUE(survives(std::numeric_limits<float>::denorm_min()));
+  EXPECT_TRUE(std::signbit(decode<float>(bytes_of(-0.0F))));
+  EXPECT_TRUE(std::isnan(decode<float>(bytes_of(std::nanf("")))));
   EXPECT_TRUE(survives(std::numeric_limits<double>::denorm_min()));
   EXPECT_TRUE(survives(-std::numeric_limits<float>::infinity()));
   EXPECT_TRUE(std::signbit(decode<double>(bytes_of(-0.0))));
@@ -212,6 +216,50 @@ TEST(WireForm, IsPlainMsgpackForEachKindOfField) {
   EXPECT_EQ(bytes_of(std::vector<std::uint8_t>{7}), "\xc4\x01\x07");
   EXPECT_EQ(bytes_of(2.0), "\xcb\x40\0\0\0\0\0\0\0"s);
   EXPECT_EQ(bytes_of(system_clock::time_point(2s + 1ns)), "\xc7\x0c\xff\0\0\0\1\0\0\0\0\0\0\0\2"s);
+}
+
+TEST(WireForm, OfAFloatHas32Bits) {
+  EXPECT_EQ(bytes_of(2.0F), "\xca\x40\0\0\0"s);
+  EXPECT_EQ(bytes_of(std::chrono::duration<float>(-1.5F)), "\xca\xbf\xc0\0\0"s);
+  EXPECT_EQ(bytes_of(std::vector<float>(1000, 0.1F)).size(), 3 + (5 * 1000));
+}
+
+/// Everywhere that a character can be. With `signed char` and `unsigned char`, it is what each platform's `char` holds.
+template <class Char>
+struct Characters {
+  enum class Mark : Char {};
+
+  static Characters all(int bits) {
+    const auto each = static_cast<Char>(bits);
+    return {each, {each, each}, {each}, {{each, each}}, Mark{each}, {{Mark{each}, 1}}, each, each, {each, 1}};
+  }
+
+  Char alone{};
+  std::array<Char, 2> array{};
+  std::list<Char> list;
+  std::map<Char, Char> map;
+  Mark mark{};
+  std::map<Mark, int> by_mark;
+  std::optional<Char> maybe;
+  std::variant<std::monostate, Char> either;
+  std::pair<Char, int> pair;
+  ASKBUS_FIELDS(alone, array, list, map, mark, by_mark, maybe, either, pair);
+  bool operator==(const Characters&) const = default;
+};
+
+template <class Char>
+void expect_to_cross_platforms(int bits) {
+  const auto ours = Characters<Char>::all(bits);
+  const std::string as_signed = bytes_of(Characters<std::make_signed_t<Char>>::all(bits));
+  const std::string as_unsigned = bytes_of(Characters<std::make_unsigned_t<Char>>::all(bits));
+  EXPECT_EQ(bytes_of(ours), as_signed) << bits;
+  EXPECT_TRUE(decode<Characters<Char>>(as_signed) == ours) << bits;
+  EXPECT_TRUE(decode<Characters<Char>>(as_unsigned) == ours) << bits;
+}
+
+TEST(WireForm, OfACharacterIsSignedAndIsAlsoReadUnsigned) {
+  for (int bits = 0; bits < 256; ++bits) expect_to_cross_platforms<char>(bits);
+  for (const int bits : {0, 0x20ac, INT32_MAX, INT32_MIN, -1}) expect_to_cross_platforms<wchar_t>(bits);
 }
 
 TEST(WireForm, OfTextOfAnyKindIsAString) {
@@ -298,6 +346,44 @@ TEST(Misfit, IsNeverRoundedOrCutToFit) {
   EXPECT_TRUE((does_not_fit<std::array<int, 3>>(packed(std::vector{1, 2}), "expected 3 elements, found 2")));
   EXPECT_TRUE(does_not_fit<system_clock::time_point>(bytes_of(std::chrono::sys_seconds::max()), "out of range"));
   EXPECT_TRUE(does_not_fit<int>(packed(1) + packed(2), "bytes follow the value"));
+}
+
+TEST(Misfit, IncludesANumberThatIsNoCharacterOnAnyPlatform) {
+  EXPECT_TRUE(does_not_fit<char>(packed(256), "256 is not from -128 to 255"));
+  EXPECT_TRUE(does_not_fit<char>(packed(-129), "-129 is not from -128 to 255"));
+  EXPECT_TRUE(does_not_fit<wchar_t>(packed(1LL << 32U), "is not from -2147483648 to 4294967295"));
+  EXPECT_TRUE(does_not_fit<signed char>(packed(128), "128 is not from -128 to 127"));
+  EXPECT_TRUE(does_not_fit<unsigned char>(packed(-1), "-1 is not from 0 to 255"));
+}
+
+TEST(Misfit, IncludesAnIntegerThatAFloatingFieldWouldRound) {
+  EXPECT_TRUE(does_not_fit<Holds<float>>(bytes_of(Holds<int>{16'777'217}),
+                                         R"(field "value": a float cannot hold the integer 16777217 exactly)"));
+  EXPECT_TRUE(does_not_fit<float>(packed(-16'777'219), "the integer -16777219 exactly"));
+  EXPECT_TRUE(does_not_fit<double>(packed(-9'007'199'254'740'993), "a double cannot hold"));
+  EXPECT_TRUE(does_not_fit<double>(packed(INT64_MAX), "9223372036854775807"));
+  EXPECT_TRUE(does_not_fit<double>(packed(UINT64_MAX), "18446744073709551615"));
+  EXPECT_TRUE(does_not_fit<std::chrono::duration<float>>(packed(123'456'789), "a float cannot hold"));
+  EXPECT_TRUE(does_not_fit<float>(packed("1"s), "expected a float, found a string"));
+}
+
+TEST(FloatingFields, TakeEveryIntegerThatTheyHoldExactly) {
+  EXPECT_EQ(decode<float>(packed(0)), 0.0F);
+  EXPECT_EQ(decode<float>(packed(-16'777'215)), -16'777'215.0F);
+  EXPECT_EQ(decode<float>(packed(16'777'218)), 16'777'218.0F);
+  EXPECT_EQ(decode<float>(packed(INT64_MIN)), -0x1p63F);
+  EXPECT_EQ(decode<double>(packed(9'007'199'254'740'991)), 0x1p53 - 1);
+  EXPECT_EQ(decode<double>(packed(UINT64_MAX - 2047)), 0x1p64 - 2048);
+}
+
+TEST(FloatingFields, RoundADoubleToTheNearestFloatUnlessItOverflows) {
+  using Limits = std::numeric_limits<float>;
+  EXPECT_EQ(decode<float>(bytes_of(0.1)), 0.1F);
+  EXPECT_EQ(decode<float>(bytes_of(1e-60)), 0.0F);
+  EXPECT_EQ(decode<float>(bytes_of(3.4028235e38)), Limits::max());  // As it is printed, which is a little more.
+  EXPECT_EQ(decode<float>(bytes_of(double{Limits::infinity()})), Limits::infinity());
+  for (const double number : {3.4028236e38, -3.4028236e38})
+    EXPECT_TRUE(does_not_fit<float>(bytes_of(number), "too large for a float"));
 }
 
 TEST(Misfit, IncludesEveryBodyThatIsCutShort) {

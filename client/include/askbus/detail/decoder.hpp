@@ -60,6 +60,9 @@ class Decoder {
   void read(RpcEndpointRef& ref);
   void read(std::string& text) { text = in_.bytes(); }
   void read(bool& value) { value = in_.boolean(); }
+  void read(char& value) { read_character(value); }
+  void read(wchar_t& value) { read_character(value); }
+  void read(float& value) { value = read_float(); }
   void read(std::monostate& /*nothing*/) { in_.expect(Item::Kind::nil); }
 
   template <class T>
@@ -69,7 +72,7 @@ class Decoder {
     } else if constexpr (Record<T>) {
       read_record(value, std::make_index_sequence<field_count<T>>());
     } else if constexpr (std::is_floating_point_v<T>) {
-      value = static_cast<T>(read_real(std::numeric_limits<T>::max()));
+      value = static_cast<T>(read_double());
     } else if constexpr (std::is_integral_v<T>) {
       value = static_cast<T>(read_integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
     } else if constexpr (std::is_enum_v<T>) {
@@ -108,6 +111,13 @@ class Decoder {
     T value{};
     read(value);
     return value;
+  }
+
+  /// These types are signed on x86 and unsigned on ARM, so either number for the same bits is taken.
+  template <class T>
+  void read_character(T& value) {
+    value = static_cast<T>(read_integer(std::numeric_limits<std::make_signed_t<T>>::min(),
+                                        std::numeric_limits<std::make_unsigned_t<T>>::max()));
   }
 
   template <class T>
@@ -191,7 +201,8 @@ class Decoder {
   std::string_view skip() { return in_.skip(max_nesting - depth_); }
 
   std::uint64_t read_integer(std::int64_t least, std::uint64_t most);
-  double read_real(double most);
+  float read_float();
+  double read_double();
   Timestamp read_timestamp();
   msgpack::object_handle unpack_next();
 

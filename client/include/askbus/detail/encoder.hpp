@@ -80,6 +80,10 @@ class Encoder {
   void write_number(T value) {
     if constexpr (std::is_same_v<T, bool>) {
       out_.boolean(value);
+    } else if constexpr (std::is_same_v<T, char> || std::is_same_v<T, wchar_t>) {
+      out_.integer(static_cast<std::make_signed_t<T>>(value));  // The same bytes whichever sign the platform gives it.
+    } else if constexpr (std::is_same_v<T, float>) {
+      out_.real32(value);
     } else if constexpr (std::is_floating_point_v<T>) {
       static_assert(sizeof(T) <= sizeof(double), "askbus: msgpack has no float wider than a double");
       out_.real(value);

@@ -66,6 +66,7 @@ class Writer {
 
   /// Not left to msgpack-c, some versions of which write 2.0 as an integer and lose the sign of -0.0.
   void real(double value) { put(Head{0xcb, 8, std::bit_cast<std::uint64_t>(value)}); }
+  void real32(float value) { put(Head{0xca, 4, std::bit_cast<std::uint32_t>(value)}); }
 
   void timestamp(std::int64_t seconds, std::uint32_t nanoseconds) {
     const auto bits = static_cast<std::uint64_t>(seconds);
