@@ -44,6 +44,11 @@ HostPort parse_host_port(std::string_view text) {
   return {.host = parse_host(text.substr(0, colon)), .port = parse_port(text.substr(colon + 1))};
 }
 
+std::string_view without_final_slash(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return path;
+}
+
 std::string resolve_path(std::string_view path, std::string_view base) {
   if (path.empty()) refuse("the path is missing, as in /user/NAME");
   if (!path.starts_with('/') && base.empty()) refuse("a relative path is allowed only in a selection");
@@ -74,7 +79,7 @@ Uri parse_service(std::string_view text) {
 }
 
 Uri parse_uri(std::string_view text, std::string_view base) {
-  if (text.starts_with(by_service)) return parse_service(text.substr(by_service.size()));
+  if (text.starts_with(by_service)) return parse_service(without_final_slash(text.substr(by_service.size())));
   Uri uri;
   if (text.find("://") != std::string_view::npos) {
     const bool direct = text.starts_with(by_address);
@@ -92,7 +97,7 @@ Uri parse_uri(std::string_view text, std::string_view base) {
     check_env_name(env);
     uri.env = env;
   }
-  uri.path = resolve_path(text, base);
+  uri.path = resolve_path(without_final_slash(text), base);
   return uri;
 }
 

@@ -70,6 +70,10 @@ void try_address(const std::string& text) {
 
 void try_uri(const std::string& text, std::string_view base) {
   const auto uri = unless_refused([&] { return Uri::parse(text, base); }, ErrorCode::invalid_argument);
+  if (!text.ends_with('/')) {
+    require(unless_refused([&] { return Uri::parse(text + "/", base); }, ErrorCode::invalid_argument) == uri,
+            "a final slash changes nothing");
+  }
   if (!uri) return;
   require(uri->path.starts_with('/') && uri->path.size() <= max_path_length, "a path is absolute and bounded");
   for (std::string_view path = uri->path; !path.empty();) {

@@ -65,6 +65,13 @@ TEST(Uris, ResolveDotsAndStartFromABaseOnlyIfRelative) {
   EXPECT_EQ(Uri::parse("askbus://shop/user/a/../b", "/user/c").to_string(), "askbus://shop/user/b");
 }
 
+TEST(Uris, AreTheSameWithAFinalSlash) {
+  for (const std::string text : {"/user", "/user/a/*", "b", ".", "..", "../b", "askbus://shop/user/a",
+                                 "askbus.tcp://shop@[::1]:7450/user/a", "cluster://default/work"}) {
+    EXPECT_EQ(Uri::parse(text + "/", "/user/a"), Uri::parse(text, "/user/a")) << text;
+  }
+}
+
 TEST(Uris, ThatAreMalformedAreQuotedBackWithTheCause) {
   RpcEnv env;
   for (const auto& [text, cause] : Refusals{{"", "the path is missing"},
@@ -77,7 +84,10 @@ TEST(Uris, ThatAreMalformedAreQuotedBackWithTheCause) {
                                             {"askbus.tcp://shop@localhost/user/a", "HOST:PORT"},
                                             {"askbus.tcp://shop@localhost:65536/user/a", "0 to 65535"},
                                             {"/user//a", "empty segment"},
-                                            {"/user/a/", "empty segment"},
+                                            {"/user/a//", "empty segment"},
+                                            {"askbus://shop/", "the path is missing"},
+                                            {"cluster://default/", "CLUSTER/SERVICE"},
+                                            {"cluster://default/work//", "not a valid service name"},
                                             {"/user/a#1", "not a valid endpoint name"},
                                             {"/user/../..", "above the root"},
                                             {"/user/..", "the root is not an endpoint"},
@@ -98,6 +108,14 @@ TEST_P(Lookup, GivesTheRefThatSettingUpGave) {
   EXPECT_EQ(found.uri(), greeter.uri());
   EXPECT_EQ(found.name(), "greeter");
   EXPECT_EQ(found.env_id(), server().id());
+}
+
+TEST_P(Lookup, IgnoresAFinalSlash) {
+  const RpcEndpointRef greeter = server().setup_endpoint<Greeter>("greeter");
+  const std::string slashed = uri("/user/greeter") + "/";
+  EXPECT_EQ(client().setup_endpoint_ref(slashed).uri(), greeter.uri());
+  EXPECT_EQ(client().wait_for_endpoint(slashed, forever), greeter);
+  EXPECT_EQ(client().select(slashed).ask<Greet>("leo").get(), "Hello, leo");
 }
 
 TEST_P(Lookup, OfAMissingNameFailsWithTheWholeUri) {

@@ -43,11 +43,12 @@ Uri parse_target(const std::string& text) {
   if (bare && !direct && text.find(':') != std::string::npos) {
     throw UsageError("\"" + text + "\" looks like an address. Write ENV@HOST:PORT for an env, or --broker HOST:PORT");
   }
-  std::string whole = bare ? (direct ? "askbus.tcp://" : "askbus://") + text : text;
-  if (whole.ends_with('/')) whole.pop_back();
-  const bool has_path = std::ranges::count(whole, '/') > 2;
-  Uri uri = Uri::parse(has_path || whole.starts_with("cluster://") ? whole : whole + "/user");
-  if (!has_path) uri.path.clear();
+  const std::string whole = bare ? (direct ? "askbus.tcp://" : "askbus://") + text : text;
+  const std::size_t slash = whole.find('/', whole.find("://") + 3);
+  const bool has_path = slash < whole.size() - 1;
+  if (has_path || whole.starts_with("cluster://")) return Uri::parse(whole);
+  Uri uri = Uri::parse(whole.substr(0, slash) + "/user");
+  uri.path.clear();
   return uri;
 }
 

@@ -17,6 +17,7 @@ bool fits(std::string_view pattern, std::string_view name) {
 
 bool names(std::string_view pattern, Event::Party party) {
   if (!fits(take_segment(pattern), party.env)) return false;
+  if (party.path.ends_with('/')) party.path.remove_suffix(1);  // Or a `*` would match the nothing after it.
   while (!pattern.empty()) {
     if (party.path.empty() || !fits(take_segment(pattern), take_segment(party.path))) return false;
   }

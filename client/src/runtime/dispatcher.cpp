@@ -15,6 +15,9 @@ bool fits(std::string_view segment, std::string_view name) {
   return is_pattern(segment) ? matches(segment, name) : segment == name;
 }
 
+/// A path from the wire has not been through Uri::parse, so it may still have a final slash.
+bool has_segment(std::string_view rest) { return !rest.empty() && rest != "/"; }
+
 void check(const Cell& parent, const EndpointOptions& options, const Factory& factory) {
   check_endpoint_name(options.name);
   const auto refuse = [&](const auto&... why) {
@@ -89,7 +92,7 @@ std::shared_ptr<Cell> Dispatcher::find(std::string_view path) const {
   std::shared_ptr<Cell> cell;
   if (top == "user") cell = user_.lock();
   if (top == "system") cell = system_.lock();
-  while (cell && !path.empty()) cell = cell->family().find(take_segment(path));
+  while (cell && has_segment(path)) cell = cell->family().find(take_segment(path));
   return cell;
 }
 
@@ -99,7 +102,7 @@ std::vector<std::shared_ptr<Cell>> Dispatcher::match(std::string_view pattern) c
   for (auto& guardian : {user_.lock(), system_.lock()}) {
     if (guardian && fits(top, guardian->name())) found.push_back(guardian);
   }
-  while (!found.empty() && !pattern.empty()) {
+  while (!found.empty() && has_segment(pattern)) {
     const std::string_view segment = take_segment(pattern);
     for (const auto& parent : std::exchange(found, {})) {
       if (is_pattern(segment)) {

@@ -156,6 +156,18 @@ TEST(TapFilter, NamesAnEnvOrAnEndpointWithAllThatIsBelowIt) {
     EXPECT_FALSE(reaches(text)) << text;
 }
 
+TEST(TapFilter, IgnoresAFinalSlashInThePatternAndOnTheWire) {
+  const auto reaches = [](std::string_view text, std::string_view path) {
+    return Filter{.to = {Filter::parse_party(text)}}.passes({.to = {"shop", path}});
+  };
+  for (const char* path : {"/user/cart", "/user/cart/"}) {
+    for (const char* text : {"shop/user/cart", "shop/user/cart/", "/user/*/", "askbus://shop/", "askbus://shop/user/"})
+      EXPECT_TRUE(reaches(text, path)) << text << " on " << path;
+    for (const char* text : {"shop/user/cart/*", "shop/user/cart/*/"})
+      EXPECT_FALSE(reaches(text, path)) << text << " on " << path;
+  }
+}
+
 TEST(TapFilter, NeedsEveryListAndAnyEntryOfEach) {
   EXPECT_TRUE(
       (Filter{.from = {"x", "till-*"}, .with = {"shop"}, .types = {"shop.*"}, .kinds = {"ask"}}.passes(an_ask)));

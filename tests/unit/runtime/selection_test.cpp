@@ -3,6 +3,7 @@
 #include <regex>
 
 #include "names.hpp"
+#include "runtime/runtime.hpp"
 #include "support/traced.hpp"
 
 namespace askbus::test::selection_test {
@@ -15,6 +16,12 @@ Strings paths_of(const Selection& selection) {
   for (const RpcEndpointRef& ref : selection.identify().get()) paths.push_back(ref.path());
   return paths;
 }
+
+struct Identify {
+  std::string path;
+  using Reply = std::vector<RpcEndpointRef>;
+  ASKBUS_MESSAGE("askbus.Identify", path);
+};
 
 using Naming = Stepped;
 
@@ -66,6 +73,8 @@ TEST_F(Naming, ARelativePathStartsFromTheEndpointOrFromUser) {
                                                 {"../*", {"/user/p/c", "/user/p/s"}},
                                                 {"../../p/./s", {"/user/p/s"}},
                                                 {"/user/p", {"/user/p"}},
+                                                {"g/", {"/user/p/c/g"}},
+                                                {"../", {"/user/p"}},
                                                 {"s", {}}};
   for (const auto& entry : expected) {
     std::optional<Selection> selection;
@@ -151,6 +160,24 @@ TEST_P(Selecting, OddNamesWorkInUris) {
     const auto ref = add({.name = name});
     EXPECT_EQ(ref.name(), name);
     EXPECT_EQ(client().select(ref.uri()).ask(Count{}).get(), 1);
+  }
+}
+
+// Uri::parse drops a final slash, but a client in another language may send one.
+TEST_P(Selecting, AFinalSlashOnTheWireChangesNothing) {
+  const auto parent = add({.name = "p"});
+  const auto child = in_client(add_child(in_server(parent), {.name = "c"}));
+  const auto identify = [&](const char* path) { return select("/system/lookup").ask<Identify>(path).get(); };
+  EXPECT_THAT(identify("/user/p/"), ElementsAre(parent));
+  EXPECT_THAT(identify("/user/*/"), ElementsAre(parent));
+  EXPECT_THAT(identify("/user/p/*/"), ElementsAre(child));
+  EXPECT_THAT(identify("/user/p//"), IsEmpty());
+  if (is_local()) return;
+
+  const detail::Recipient& far = *parent.recipient();
+  for (const std::uint64_t uid : {std::uint64_t{0}, far.uid()}) {
+    const RpcEndpointRef slashed(far.runtime().bind(far.env(), "/user/p/", uid));
+    EXPECT_EQ(slashed.ask(Count{}).get(), uid == 0 ? 1 : 2);
   }
 }
 
