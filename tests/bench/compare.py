@@ -1,4 +1,4 @@
-"""Measures askbus, bare libzmq and NATS in alternating rounds on loopback, and prints the medians as a table."""
+"""Measures askbus, bare libzmq and NATS in alternating rounds on loopback, and prints the medians as tables."""
 
 import argparse
 import contextlib
@@ -11,11 +11,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import chart
 
 Figures = dict[str, float]
+
+SPARSE_RATE = 500  # Asks a second: few enough that every thread sleeps in between.
 
 
 @dataclass
@@ -26,6 +29,9 @@ class System:
     driver: Callable[[int, float, int], list[str]]
 
 
+Start = Callable[[], contextlib.AbstractContextManager[System]]
+
+
 @contextlib.contextmanager
 def started(*command: str, ready: str = r"^ready (\S+)") -> Iterator[tuple[int, str]]:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -33,7 +39,7 @@ def started(*command: str, ready: str = r"^ready (\S+)") -> Iterator[tuple[int, 
             assert process.stderr
             found = next(filter(None, (re.search(ready, line) for line in process.stderr)), None)
             if not found:
-                sys.exit(f"{command[0]} did not start")
+                sys.exit(f"{' '.join(command)} did not start")
             yield process.pid, found[1]
         finally:
             process.kill()
@@ -46,8 +52,8 @@ def askbus_driver(*target: str) -> Callable[[int, float, int], list[str]]:
     ]
 
 
-def rival_driver(name: str, address: str) -> Callable[[int, float, int], list[str]]:
-    return lambda size, seconds, pause: [f"askbus-{name}-bench", "drive", address, str(size), str(seconds), str(pause)]
+def rival_driver(address: str, *program: str) -> Callable[[int, float, int], list[str]]:
+    return lambda size, seconds, pause: [*program, "drive", address, str(size), str(seconds), str(pause)]
 
 
 @contextlib.contextmanager
@@ -64,74 +70,108 @@ def askbus_direct() -> Iterator[System]:
 
 
 @contextlib.contextmanager
-def nats() -> Iterator[System]:
+def nats(client: str, go_threads: int) -> Iterator[System]:
+    setting = "env", f"GOMAXPROCS={go_threads}"
+    program = *setting, *client.split()
     listening = r"client connections on (\S+)"
-    with started("nats-server", "-a", "127.0.0.1", "-p", "-1", ready=listening) as (broker, address):
-        with started("askbus-nats-bench", "serve", address) as (server, _):
-            yield System([broker, server], rival_driver("nats", address))
+    with started(*setting, "nats-server", "-a", "127.0.0.1", "-p", "-1", ready=listening) as (broker, address):
+        with started(*program, "serve", address) as (server, _):
+            yield System([broker, server], rival_driver(address, *program))
+
+
+def nats_setups(**clients: str) -> dict[str, Start]:
+    """Where cores are few, nats-server and the Go client are often faster with one thread than with one a core."""
+    settings = {"": len(os.sched_getaffinity(0)), ", 1 thread": 1}
+    return {
+        name + suffix: partial(nats, client, threads)
+        for name, client in clients.items()
+        for suffix, threads in settings.items()
+    }
 
 
 @contextlib.contextmanager
 def libzmq() -> Iterator[System]:
     with started("askbus-libzmq-bench", "serve", "127.0.0.1:0") as (server, address):
-        yield System([server], rival_driver("libzmq", address))
+        yield System([server], rival_driver(address, "askbus-libzmq-bench"))
 
 
-def cpu_seconds(servers: list[int]) -> float:
-    """Of these processes, and of the drivers that have ended."""
-    threads = (path for server in servers for path in Path(f"/proc/{server}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9 + sum(os.times()[2:4])
+def cpu_seconds(processes: list[int]) -> float:
+    threads = (path for process in processes for path in Path(f"/proc/{process}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
-def drive(system: System, size: int, seconds: float, pause: int = 0) -> Figures:
-    output = subprocess.run(system.driver(size, seconds, pause), stdout=subprocess.PIPE, text=True, check=True).stdout
+def cores_used(processes: list[int], seconds: float) -> float:
+    began, before = time.monotonic(), cpu_seconds(processes)
+    time.sleep(seconds)
+    return (cpu_seconds(processes) - before) / (time.monotonic() - began)
+
+
+def drive(system: System, size: int, seconds: float) -> Figures:
+    output = subprocess.run(system.driver(size, seconds, 0), stdout=subprocess.PIPE, text=True, check=True).stdout
     figures: Figures = {}
     for case in map(json.loads, output.splitlines()):
-        figures[case["name"]] = max(case["per_second"], figures.get(case["name"], 0))  # NATS tries several ways.
+        figures[case["name"]] = max(case["per_second"], figures.get(case["name"], 0))  # A driver may try several ways.
         if case["name"] == "ask":
-            figures |= case["latency_us"] | {"asks": case["messages"]}
+            figures |= case["latency_us"]
     return figures
 
 
-def measure(system: System, seconds: float, brokered: bool) -> Figures:
-    figures = drive(system, 64, seconds)
-    if brokered:
-        before = cpu_seconds(system.servers)
-        asks = drive(system, 64, 3 * seconds, pause=1000)["asks"]
-        figures["cpu"] = 1e6 * (cpu_seconds(system.servers) - before) / asks
-    else:
-        for size in 1 << 10, 64 << 10, 1 << 20:
-            figures[f"send {size}"] = drive(system, size, seconds / 2)["send"]
-    return figures
+def drive_sparsely(system: System, seconds: float) -> Figures:
+    with subprocess.Popen(system.driver(64, seconds, 1_000_000 // SPARSE_RATE), stdout=subprocess.PIPE) as driver:
+        time.sleep(0.2 * seconds)  # So that the CPU of starting and ending the driver is left out.
+        cores = cores_used([*system.servers, driver.pid], 0.7 * seconds)
+        output = driver.communicate()[0]
+    if driver.returncode != 0:
+        raise subprocess.CalledProcessError(driver.returncode, driver.args)
+    case = json.loads(output)
+    return {"sparse": case["latency_us"]["p50"], "cpu": 1e6 * cores / case["per_second"]}
 
 
-def idle_percent(seconds: float = 5) -> list[float]:
+def measure(start: Start, seconds: float, sizes: list[int]) -> Figures:
+    with start() as system:
+        figures = drive(system, 64, seconds) | drive_sparsely(system, 2 * seconds)
+        return figures | {f"send {size}": drive(system, size, seconds / 2)["send"] for size in sizes}
+
+
+def idle_percent(seconds: float) -> list[float]:
     with askbus_brokered() as system:
         time.sleep(1)
-        before = [cpu_seconds([server]) for server in system.servers]
-        time.sleep(seconds)
-        return [100 * (cpu_seconds([server]) - was) / seconds for server, was in zip(system.servers, before)]
+        return [100 * cores_used([server], seconds) for server in system.servers]
 
 
-SMALL = [
-    ("send", "Sends a second"),
-    ("pipelined", "Asks a second, 256 in flight"),
-    ("p50", "One ask, median, µs"),
-    ("p99", "One ask, p99, µs"),
-]
+@dataclass
+class Contest:
+    title: str
+    askbus: Start
+    rivals: dict[str, dict[str, Start]]  # Each rival's clients or settings. In each case the best of them counts.
+    sizes: dict[int, str]  # Of sends beyond 64 bytes, with their names.
+
+
+CASES = {
+    "send": "Sends a second",
+    "pipelined": "Asks a second, 256 in flight",
+    "p50": "Asks back to back, median, µs",
+    "p99": "Asks back to back, p99, µs",
+    "sparse": f"Asks at {SPARSE_RATE} a second, median, µs",
+    "cpu": f"CPU for an ask at {SPARSE_RATE} a second, µs",
+}
 CONTESTS = [
-    ("Through a broker", askbus_brokered, "NATS", nats, [*SMALL, ("cpu", "CPU for an ask at 1,000 a second, µs")]),
-    (
+    Contest(
+        "Through a broker",
+        askbus_brokered,
+        {
+            "NATS": nats_setups(C="askbus-nats-c-bench", Go="askbus-nats-go-bench"),
+            "NATS on a bare socket": nats_setups(
+                sleeping="askbus-nats-socket-bench", spinning="askbus-nats-socket-bench --spin"
+            ),
+        },
+        sizes={},
+    ),
+    Contest(
         "Direct",
         askbus_direct,
-        "libzmq",
-        libzmq,
-        [
-            *SMALL,
-            ("send 1024", "Sends of 1 KiB a second"),
-            ("send 65536", "Sends of 64 KiB a second"),
-            ("send 1048576", "Sends of 1 MiB a second"),
-        ],
+        {"libzmq": {"libzmq": libzmq}},
+        sizes={1 << 10: "1 KiB", 64 << 10: "64 KiB", 1 << 20: "1 MiB"},
     ),
 ]
 
@@ -140,32 +180,46 @@ def rounded(number: float) -> str:
     return f"{float(f'{number:.3g}'):,.0f}"
 
 
+def median(rounds: list[Figures], key: str) -> float:
+    return statistics.median(figures[key] for figures in rounds)
+
+
+def print_table(contest: Contest, rival: str, rounds: dict[Start, list[Figures]]) -> chart.Panel:
+    """Returns the same for the chart."""
+    ours, clients = rounds[contest.askbus], contest.rivals[rival]
+    cases = CASES | {f"send {size}": f"Sends of {name} a second" for size, name in contest.sizes.items()}
+    print(f"| {contest.title} | askbus | {rival} | Ratio | Of single rounds |\n|---|---|---|---|---|")
+    bars = []
+    for key, label in cases.items():
+        is_time = label.endswith("µs")
+        medians = {name: median(rounds[start], key) for name, start in clients.items()}
+        best = (min if is_time else max)(medians, key=medians.__getitem__)
+        own, other = median(ours, key), medians[best]
+        ratios = [mine[key] / theirs[key] for mine, theirs in zip(ours, rounds[clients[best]])]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        which = f" ({best})" if len(clients) > 1 else ""
+        print(f"| {label} | {rounded(own)} | {rounded(other)}{which} | {own / other:.2f} | {spread} |")
+        bars.append((label.removesuffix(", µs"), other / own if is_time else own / other))
+    print(flush=True)
+    return f"{contest.title}, against {rival}", bars
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/compare.sh", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1, help="for each case in each round")
+    parser.add_argument("--seconds", type=float, default=0.8, help="for each case in each round")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this SVG file")
     options = parser.parse_args()
 
     panels = []
-    for title, ours, rival, theirs, cases in CONTESTS:
-        rounds = []
+    for contest in CONTESTS:
+        starts = [contest.askbus, *(start for clients in contest.rivals.values() for start in clients.values())]
+        rounds: dict[Start, list[Figures]] = {start: [] for start in starts}
         for _ in range(options.rounds):
-            with ours() as system:
-                mine = measure(system, options.seconds, ours is askbus_brokered)
-            with theirs() as system:
-                rounds.append((mine, measure(system, options.seconds, ours is askbus_brokered)))
-        print(f"| {title} | askbus | {rival} | Ratio | Of single rounds |\n|---|---|---|---|---|")
-        bars = []
-        for key, label in cases:
-            own, other = (statistics.median(pair[side][key] for pair in rounds) for side in (0, 1))
-            ratios = [pair[0][key] / pair[1][key] for pair in rounds]
-            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-            print(f"| {label} | {rounded(own)} | {rounded(other)} | {own / other:.2f} | {spread} |")
-            bars.append((label.removesuffix(", µs"), other / own if label.endswith("µs") else own / other))
-        print(flush=True)
-        panels.append((f"{title}, against {rival}", bars))
-    print("Idle, the broker uses {:.2f}% of a core and an env {:.2f}%.".format(*idle_percent()))
+            for start in starts:
+                rounds[start].append(measure(start, options.seconds, list(contest.sizes)))
+        panels += [print_table(contest, rival, rounds) for rival in contest.rivals]
+    print("Idle, the broker uses {:.2f}% of a core and an env {:.2f}%.".format(*idle_percent(5 * options.seconds)))
     if options.chart:
         options.chart.write_text(chart.draw(panels), encoding="utf-8")
 

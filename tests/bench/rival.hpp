@@ -23,15 +23,9 @@ class Trial {
 
   template <class Ask>
   void ask_in_turn(const Ask& ask) const {
-    for (int count = 0; count < 100; ++count) ask();
-    std::vector<double> times;
+    round_trips(ask, time_ / 20);  // To warm up.
     const auto began = Clock::now();
-    for (auto due = began; Clock::now() - began < time_; due += pause_) {
-      if (paced()) std::this_thread::sleep_until(due);
-      const auto asked = Clock::now();
-      ask();
-      times.push_back(1e6 * Seconds(Clock::now() - asked).count());
-    }
+    std::vector<double> times = round_trips(ask, time_);
     const double seconds = Seconds(Clock::now() - began).count();
     std::ranges::sort(times);
     report("ask", times.size(), seconds,
@@ -64,6 +58,20 @@ class Trial {
  private:
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
+
+  /// In microseconds.
+  template <class Ask>
+  std::vector<double> round_trips(const Ask& ask, Seconds time) const {
+    std::vector<double> times;
+    const auto began = Clock::now();
+    for (auto due = began; times.empty() || Clock::now() - began < time; due += pause_) {
+      if (paced()) std::this_thread::sleep_until(due);
+      const auto asked = Clock::now();
+      ask();
+      times.push_back(1e6 * Seconds(Clock::now() - asked).count());
+    }
+    return times;
+  }
 
   template <class Step>
   std::size_t repeat(Clock::time_point began, const Step& step) const {

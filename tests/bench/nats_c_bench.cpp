@@ -1,5 +1,5 @@
-// Core NATS with its C client. The client either writes each message at once or gathers them for a flusher thread, and
-// which is faster depends on the case, so both are tried.
+// Core NATS with its C client. The client either writes each message at once or gathers them for a flusher thread,
+// which sleeps 1 ms before each write. Which is faster depends on the case, so both are tried.
 #include <nats/nats.h>
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ void check(natsStatus status) {
 /// It lasts as long as the process.
 class Connection {
  public:
-  Connection(const std::string& address, bool at_once) : subject(at_once ? "at-once" : "gathered") {
+  Connection(const std::string& address, bool at_once) : subject(at_once ? "a" : "g") {
     natsOptions* options = nullptr;
     check(natsOptions_Create(&options));
     check(natsOptions_SetURL(options, ("nats://" + address).c_str()));
@@ -35,7 +35,7 @@ class Connection {
     return {reply, natsMsg_Destroy};
   }
 
-  const char* subject;  ///< Of the server's connection that writes in the same way.
+  const char* subject;  ///< Of the server's connection that writes in the same way. Short ones are faster.
   natsConnection* handle = nullptr;
 };
 
@@ -67,7 +67,7 @@ void serve(const std::string& address) {
 }
 
 void pipeline(const Trial& trial, const Connection& from, const char* to) {
-  const std::string inbox = std::string("replies.") + from.subject + to;
+  const std::string inbox = std::string("r") + from.subject + to;
   natsSubscription* replies = nullptr;
   check(natsConnection_SubscribeSync(&replies, from.handle, inbox.c_str()));
   const auto size = static_cast<int>(trial.payload.size());
