@@ -28,10 +28,16 @@ askbus_library(runtime
   src/runtime/failure.cpp
   src/runtime/family.cpp
   src/runtime/flushes.cpp
+  src/runtime/groups/backlog.cpp
+  src/runtime/groups/follower.cpp
   src/runtime/groups/groups.cpp
   src/runtime/groups/memberships.cpp
+  src/runtime/groups/outlet.cpp
+  src/runtime/groups/post.cpp
+  src/runtime/groups/publisher.cpp
   src/runtime/groups/roster.cpp
   src/runtime/groups/service.cpp
+  src/runtime/groups/service_call.cpp
   src/runtime/groups/service_recipient.cpp
   src/runtime/groups/subscriber.cpp
   src/runtime/groups/subscriptions.cpp
@@ -71,6 +77,8 @@ askbus_library(remote
   src/remote/links.cpp
   src/remote/peers.cpp
   src/remote/poll_loop.cpp
+  src/remote/publication_intake.cpp
+  src/remote/publisher_log.cpp
   src/remote/session.cpp
   src/remote/throttle.cpp)
 target_link_libraries(askbus_remote PUBLIC askbus::runtime PRIVATE askbus::net)

@@ -30,7 +30,8 @@ class Broker::Server final : net::Listener::Handler {
                   {.role = wire::Role::broker,
                    .name = options.cluster,
                    .incarnation = new_incarnation(),
-                   .max_message_size = options.max_message_size},
+                   .max_message_size = options.max_message_size,
+                   .features = wire::syncs},
                   *this),
         directory_(listener_, options.reconnect_grace, now_, options.cluster),
         thread_([this](const std::stop_token& stop) { run(stop); }) {}
@@ -70,15 +71,16 @@ class Broker::Server final : net::Listener::Handler {
       if (has_new_rules_) take_rules();
       listener_.tick(now_);
       loop_.poller.read();
-      const TimePoint next = listener_.tick(now_);
-      loop_.poller.wait(std::min(next, directory_.tick(now_)));
+      listener_.tick(now_);
+      const TimePoint next = directory_.tick(now_);
+      loop_.poller.wait(std::min(next, listener_.tick(now_)));  // The directory may have given it more to send.
     }
     listener_.say_bye();
   }
 
   void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
-  void on_closed(LinkId link, const LinkInfo& /*env*/, bool on_purpose) override {
-    directory_.on_closed(link, on_purpose, now_);
+  void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) override {
+    directory_.on_closed(link, on_purpose, now_, now_ - env.heard);
   }
 
   void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) override {

@@ -17,7 +17,7 @@ void Directory::on_hello(LinkId link, const LinkInfo& env) {
   claim_name(link);
 }
 
-void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now) {
+void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now, Duration silence) {
   const auto entry = envs_.extract(link);
   if (!entry) return;
   const Env& env = entry.mapped();
@@ -27,7 +27,7 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now) {
     return;
   }
   holders_.erase(holder);
-  groups_.on_closed(link, on_purpose);
+  groups_.on_closed(env.info.name, on_purpose, silence);
 
   const wire::Buffer notice = wire::encode_frame(
       wire::Presence{.name = env.info.name, .incarnation = env.info.incarnation, .status = Status::closed});
@@ -51,11 +51,8 @@ std::optional<LinkId> Directory::on_frame(LinkId link, const wire::Frame& frame,
     const bool allowed = envs_.at(link).info.rights.may_talk_to(locate->name);
     allowed ? tell_presence(link, locate->name, now) : forbid(link, {locate->name, 0, Status::denied});
   }
-  if (const auto* follow = frame.as<wire::Follow>(); follow != nullptr && follow->kind == wire::GroupKind::envs) {
-    return list(link, follow->id), std::nullopt;
-  }
   if (frame.as<wire::Pong>() != nullptr) refuse_claimants(envs_.at(link));
-  groups_.on_frame(link, envs_.at(link).info, frame);
+  groups_.on_frame(envs_.at(link).info.name, frame);
   return std::nullopt;
 }
 
@@ -87,6 +84,7 @@ void Directory::claim_name(LinkId link) {
     replace(std::exchange(entry->second, link), link);
   }
   links_.admit(link);
+  groups_.on_admitted(link, envs_.at(link).info);
 }
 
 // The same env has dialled again before its old link was seen to close.
@@ -96,7 +94,7 @@ void Directory::replace(LinkId old_link, LinkId link) {
     auto& theirs = envs_.at(contact).contacts;
     theirs[link] = theirs.extract(old_link).mapped();
   }
-  groups_.on_closed(old_link, false);
+  groups_.on_closed(env.info.name, false, {});
   links_.reject(old_link, {ErrorCode::unreachable, "a newer link from the same env has replaced this one"});
   refuse_claimants(env);
 }
@@ -139,17 +137,6 @@ bool Directory::connect(LinkId from, LinkId to, bool opens) {
 
 void Directory::forbid(LinkId link, const wire::Presence& presence) {
   if (presence.name.size() <= max_name_length) links_.send(link, wire::encode_frame(presence).view());
-}
-
-void Directory::list(LinkId link, std::uint64_t id) {
-  const Rights& rights = envs_.at(link).info.rights;
-  if (!rights.may_list()) return groups_.refuse(link, id, rights.denial("list", "list"));
-  std::vector<wire::Member> envs;
-  for (const auto& [name, holder] : holders_) {
-    envs.push_back(
-        {.env = name, .incarnation = envs_.at(holder).info.incarnation, .join = {.kind = wire::GroupKind::envs}});
-  }
-  groups_.list(link, id, envs);
 }
 
 void Directory::tell_presence(LinkId link, std::string_view name, TimePoint now) {

@@ -19,7 +19,9 @@ class Directory {
   Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now, std::string_view cluster = default_cluster);
 
   void on_hello(LinkId link, const LinkInfo& env);
-  void on_closed(LinkId link, bool on_purpose, TimePoint now);
+
+  /// `silence` is how long the link had not been heard.
+  void on_closed(LinkId link, bool on_purpose, TimePoint now, Duration silence = {});
 
   /// Returns the link to forward the frame to, if there is one.
   std::optional<LinkId> on_frame(LinkId link, const wire::Frame& frame, TimePoint now);
@@ -44,7 +46,6 @@ class Directory {
   std::optional<LinkId> route(LinkId from, const wire::SessionHeader& header, TimePoint now);
   bool connect(LinkId from, LinkId to, bool opens);
   void forbid(LinkId link, const wire::Presence& presence);
-  void list(LinkId link, std::uint64_t id);
   void tell_presence(LinkId link, std::string_view name, TimePoint now);
   void forget_expected(TimePoint now);
 

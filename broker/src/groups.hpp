@@ -1,77 +1,74 @@
 #pragma once
 
-#include <deque>
-#include <map>
-#include <set>
+#include <functional>
 
-#include "link.hpp"
+#include "news_feed.hpp"
 
 namespace askbus::broker {
 
-/// Who has joined each service and topic, and who follows it. It tells followers of members, and members when their
-/// followers have heard. That a member has left, followers learn from the member. It has no socket and no clock.
+/// Who has joined each service and topic, and who follows it. It tells followers of members, members when their
+/// followers have heard, and subscribers of publishers that vanish. That a member has left, followers learn from the
+/// member. It has no socket and no clock.
 class Groups {
  public:
   Groups(InboundLinks& links, std::string cluster, Duration reconnect_grace, TimePoint now);
 
-  /// Ignores the kinds of frame that are not about groups.
-  void on_frame(LinkId link, const LinkInfo& env, const wire::Frame& frame);
+  /// The env has its name. Whatever another run left under that name is over.
+  void on_admitted(LinkId link, const LinkInfo& info);
 
-  /// Unless it left on purpose, the env has the reconnect grace to tell its listings again.
-  void on_closed(LinkId link, bool on_purpose);
+  /// From an env that has been admitted. Ignores the kinds of frame that are not about groups.
+  void on_frame(const std::string& name, const wire::Frame& frame);
 
-  /// Answers the listing `id` with these envs, and then every member of every group.
-  void list(LinkId link, std::uint64_t id, const std::vector<wire::Member>& envs);
-  void refuse(LinkId link, std::uint64_t id, const Error& why);
+  /// Unless it left on purpose, the env has time to tell its listings again.
+  void on_closed(const std::string& name, bool on_purpose, Duration silence);
 
   /// The rules have changed: expels the members that they no longer allow.
   void review_rights();
 
-  /// Returns when to call it next.
+  /// Also to be called when links have drained. Returns when to call it next.
   TimePoint tick(TimePoint now);
 
  private:
-  using Key = std::tuple<std::string, std::uint64_t, std::uint64_t>;  // The env's name and incarnation, and its id.
-  using Following = std::tuple<std::string, std::uint64_t, wire::GroupKind, std::string>;  // The env, and a group.
-  using Serial = std::uint64_t;
-  using Serials = std::set<Serial>;
+  struct Env {
+    LinkInfo info;
+    NewsFeed feed;
+    std::map<std::uint64_t, Serial> listings = {};  ///< By the env's own ids.
+    Duration lease = {};
+    TimePoint heard = {};  ///< On the last link that closed.
+  };
 
-  struct Listing {
-    Key key;
+  /// What becomes of the listings of a link that broke, unless they are told again.
+  struct Expiry {
+    enum class Stage : std::uint8_t { grace_over, timed_out, forgotten };
+    std::string env;
     LinkId link;
-    wire::GroupKind kind;
-    std::string name;
-    bool joins;
-    Rights rights;
-
-    wire::Buffer member = {};  ///< Of a join: as followers are told of it,
-    std::size_t awaited = 0;   ///< and how many have yet to say that they heard.
-
-    std::uint64_t told = 0;                                     ///< Of a follow: the number of its latest news,
-    std::deque<std::pair<std::uint64_t, Serial>> unheard = {};  ///< and the joins that wait for each number.
-
-    [[nodiscard]] std::uint64_t id() const { return std::get<2>(key); }
-    [[nodiscard]] Following following() const { return {std::get<0>(key), std::get<1>(key), kind, name}; }
+    Stage stage;
   };
 
-  struct Group {
-    Serials joins;
-    Serials follows;
-  };
-  using Table = std::map<std::string, Group>;
+  void take(Env& env, const wire::Frame& frame);
+  void join(Env& env, const wire::Join& request);
+  void announce(Serial serial);
+  void follow(Env& env, const wire::Follow& request);
+  void list(Env& env, std::uint64_t id);
+  void pass_on(const Env& publisher, const wire::Gap& gap);
+  void refuse(const Env& env, std::uint64_t id, const Error& why);
 
-  void join(LinkId link, const LinkInfo& env, const wire::Join& request);
-  void follow(LinkId link, const LinkInfo& env, const wire::Follow& request);
-  std::pair<Serial, bool> enter(Listing listing);
-  void remove(Serial serial);
-  void remove_all(LinkId link);
-  void heard(Listing& follow, std::uint64_t number);
-  void tell(Listing& follow, std::string_view members, bool expelled = false);
-  [[nodiscard]] static std::optional<Error> denial_of(const Listing& join);
+  /// Gives the serial, and the link that the listing was told on before, if it was.
+  std::pair<Serial, std::optional<LinkId>> enter(Env& env, std::uint64_t id, wire::GroupKind kind,
+                                                 std::string_view name, bool joins);
+  void remove(Env& env, std::uint64_t id);
+  void remove(const std::string& name, bool on_purpose);
+  void expire(const Expiry& expiry);
+  void report_vanished(const Env& publisher, const std::vector<Serial>& listings);
+  void warn_subscribers(const LinkInfo& publisher, std::vector<std::string> topics, TimePoint subscribed_by);
+
+  /// For what concerns subscribers that may not be back yet.
+  void when_complete(std::function<void()> job);
+
   void settle(Serial serial);
-  [[nodiscard]] std::optional<Serial> find(const LinkInfo& env, std::uint64_t id) const;
-  [[nodiscard]] std::vector<Serial> counterparts(const Listing& listing);
-  Table& table_of(const Listing& listing);
+  void release_joins(Env& env, TimePoint now);
+  NewsFeed& feed_of(const std::string& env);
+  void send_news();
 
   InboundLinks& links_;
   std::string cluster_;
@@ -79,17 +76,16 @@ class Groups {
   TimePoint now_;
   TimePoint complete_;  // Until then, envs of an earlier broker may be on their way back.
 
-  Serial last_serial_ = 0;
-  std::map<Serial, Listing> listings_;
-  std::map<Key, Serial> by_key_;
-  std::map<LinkId, Serials> by_link_;
-  Table services_;
-  Table topics_;
-  Table patterns_;
-  Serials early_;  // To be settled when the directory is complete.
-  std::deque<std::pair<TimePoint, LinkId>> broken_links_;
-  std::map<Serial, TimePoint> awaiting_;  // Joins, and when they stop waiting for their followers.
-  std::map<Following, std::size_t> follows_;
+  ListingTable table_;
+  std::map<std::string, Env> envs_;
+  std::set<Serial> early_;  // To be settled when the directory is complete.
+  std::vector<std::function<void()>> early_jobs_;
+  std::multimap<TimePoint, Expiry> expiries_;
+  std::uint64_t last_term_ = 0;
+
+  std::set<std::string> with_news_;  // Envs whose feed has something to send,
+  std::set<std::string> awaited_;    // and those that joins may be waiting for.
+  TimePoint next_release_ = never;
 };
 
 }  // namespace askbus::broker

@@ -39,6 +39,37 @@ std::optional<std::string> send_lines(const std::function<void(std::string)>& se
   return std::nullopt;
 }
 
+struct ListPeers {
+  using Reply = std::vector<EnvId>;
+};
+
+/// Knows the envs that this one has a session with.
+struct Peers : RpcEndpoint {
+  using Handles = Messages<ListPeers>;
+
+  void on_connected(const EnvId& peer) { connected.push_back(peer); }
+  void on_disconnected(const EnvId& peer) { std::erase(connected, peer); }
+  std::vector<EnvId> receive_and_reply(ListPeers /*request*/) const { return connected; }
+
+  std::vector<EnvId> connected;
+};
+
+/// A message can be refused until its handler begins, so this waits until all that was sent has left its inbox.
+/// It says why, if that did not come to pass within `limit`.
+std::optional<std::string> wait_for_handlers(const RpcEnv& env, const RpcEndpointRef& peers, Duration limit) {
+  std::vector<Future<RawMessage>> answers;
+  for (const EnvId& peer : peers.ask(ListPeers{}).get()) {
+    const Selection session = env.select(Uri{peer.name, peer.address, "/system/session"}.to_string());
+    answers.push_back(session.with_timeout(limit).ask(RawMessage{"askbus.Drain", "\xc0"}));
+  }
+  for (const Future<RawMessage>& answer : answers) {
+    // Any other error is from an env that has no such endpoint, or that has returned its mail and left.
+    const Result<RawMessage> result = answer.result();
+    if (!result && result.error().may_have_run()) return describe(result.error());
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void run(const Send& command) {
@@ -50,6 +81,7 @@ void run(const Send& command) {
          (letter.may_have_run ? ", which may have run: " : ": ") + describe(Error(letter.reason, letter.text)));
   });
 
+  const RpcEndpointRef peers = env.setup_endpoint<Peers>("peers");
   const auto selection = command.publishes ? std::nullopt : std::optional(env.select(command.target));
   std::size_t sent = 0;
   const auto send = [&](std::string body) {
@@ -65,11 +97,16 @@ void run(const Send& command) {
   }
 
   env.flush().get();
+  // A subscriber that has stalled holds up no publisher.
+  const std::optional<std::string> doubt =
+      wait_for_handlers(env, peers, command.publishes ? command.env.stall_timeout : command.env.ask_timeout);
   env.shutdown();
   const std::size_t dead = env.await_termination();
   const std::string tally = "messages: " + std::to_string(sent) + ", dead letters: " + std::to_string(dead);
   if (problem) throw std::runtime_error("stopped at " + *problem + " (" + tally + ")");
   if (dead > 0) throw std::runtime_error(tally);
+  if (doubt && !command.publishes)
+    throw std::runtime_error("not all may have been handled: " + *doubt + " (" + tally + ")");
 }
 
 }  // namespace askbus::cli

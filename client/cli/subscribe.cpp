@@ -26,7 +26,11 @@ class Printer : public RpcEndpoint {
   }
 
   static void receive(const Missed& missed) {
-    note("missed " + std::to_string(missed.count) + " publications to " + missed.topic);
+    const std::string count = missed.count > 0 ? std::to_string(missed.count) + " " : "";
+    note((missed.exact    ? "missed " + count
+          : count.empty() ? "may have missed "
+                          : "missed at least " + count) +
+         "publications to " + missed.topic);
   }
 
   void receive(const RawMessage& message) {

@@ -31,15 +31,21 @@ struct LinkInfo {
   Rights rights = {};            ///< Those of its key.
   std::string principal = {};    ///< That key's name when the link came up.
   std::string knows_us_as = {};  ///< On a link that was dialled: its name for this side's key.
+  std::uint64_t features = 0;
+
+  Duration timeout = std::chrono::seconds(10);  ///< On a link that came in: how long it may be silent,
+  TimePoint heard = {};                         ///< and when it last was not.
 
   template <class Greeting>
   static LinkInfo from(const Greeting& greeting, const Rights& rights = {}) {
-    return {.role = greeting.role,
-            .name = std::string(greeting.name),
-            .incarnation = greeting.incarnation,
-            .max_message_size = std::min<std::size_t>(greeting.max_message_size, largest_max_message_size),
-            .rights = rights,
-            .principal = std::string(rights.name())};
+    LinkInfo info{.role = greeting.role,
+                  .name = std::string(greeting.name),
+                  .incarnation = greeting.incarnation,
+                  .max_message_size = std::min<std::size_t>(greeting.max_message_size, largest_max_message_size),
+                  .rights = rights,
+                  .principal = std::string(rights.name())};
+    if constexpr (requires { greeting.features; }) info.features = greeting.features;
+    return info;
   }
 
   /// Whether this is the env that `header` claims to come from.
@@ -60,6 +66,9 @@ class InboundLinks {
 
   /// Never blocks. If the frame cannot go, the link is closed soon after.
   virtual void send(LinkId link, std::string_view frame) = 0;
+
+  /// Whether so much waits for the link that whatever can be told later should be.
+  [[nodiscard]] virtual bool congested(LinkId /*link*/) const { return false; }
 };
 
 }  // namespace askbus

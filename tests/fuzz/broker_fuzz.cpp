@@ -62,7 +62,7 @@ class Links final : InboundLinks {
   void run() {
     while (choose_.more()) step();
     while (!links_.empty()) close(links_.begin()->first, choose_.flag());
-    pass(grace);
+    pass(1h);
     members_told_ = 0;
     keys_[0] = std::make_shared<Key>();
     hello(keys_[0], "a", 1);
@@ -150,7 +150,7 @@ class Links final : InboundLinks {
     const std::string_view name = choose_.one_of(names);
     // The ticket tells whose join it is, when a follower is told of it.
     const auto ticket = static_cast<std::uint64_t>(std::ranges::find(all_keys_, from.key) - all_keys_.begin()) + 1;
-    switch (choose_.below(8)) {
+    switch (choose_.below(10)) {
       case 0: return wire::Join{id, GroupKind::service, name, ticket, "", "/user/a", 1};
       case 1: return wire::Join{id, kind, name, ticket};
       case 2: return wire::Follow{id, kind, name, choose_.below(8) < 7 ? default_cluster : "other"};
@@ -158,6 +158,8 @@ class Links final : InboundLinks {
       case 4: return wire::Withdraw{id};
       case 5: return wire::Locate{name};
       case 6: return wire::Pong{};
+      case 7: return wire::Sync{id};
+      case 8: return wire::Gap{choose_.flag() ? choose_.one_of(names) : "", 1 + choose_.below(2), name, id, id};
       default: return wire::Members{id};
     }
   }
@@ -181,6 +183,7 @@ class Links final : InboundLinks {
     require(to.admitted, "a link is told nothing before its welcome");
     if (const auto* presence = frame.as<wire::Presence>()) check(to, *presence);
     if (const auto* news = frame.as<wire::Members>()) check(to, *news, frame.payload);
+    if (const auto* gap = frame.as<wire::Gap>()) require(gap->number != 0, "a gap can be confirmed");
   }
 
   void check(const Link& to, const wire::Presence& presence) const {

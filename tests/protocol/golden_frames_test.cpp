@@ -77,12 +77,13 @@ std::string fields_of_greeting(const auto& it) {
 std::string fields_of_join(const Join& it) {
   return field("id", it.id) + word("group", groups.at(it.kind)) + field("name", it.name) +
          field("ticket_uid", it.ticket_uid) + field("address", it.address) + field("path", it.path) +
-         field("uid", it.uid);
+         field("uid", it.uid) + field("features", it.features) + field("joined_us", it.joined_us) +
+         field("age_ms", it.age_ms);
 }
 
 std::string describe(const Hello& it) { return "hello" + fields_of_greeting(it) + field("timeout_ms", it.timeout_ms); }
 std::string describe(const Welcome& it) {
-  return "welcome" + fields_of_greeting(it) + field("principal", it.principal);
+  return "welcome" + fields_of_greeting(it) + field("principal", it.principal) + field("features", it.features);
 }
 std::string describe(const Reject& it) { return "reject" + field("code", it.code) + field("text", it.text); }
 std::string describe(Ping /*it*/) { return "ping"; }
@@ -117,7 +118,7 @@ std::string describe(const TapRecord& it) {
 
 std::string describe(const Follow& it) {
   return "follow" + field("id", it.id) + word("group", groups.at(it.kind)) + field("name", it.name) +
-         field("cluster", it.cluster);
+         field("cluster", it.cluster) + field("lease_ms", it.lease_ms);
 }
 
 std::string describe(const Members& it) {
@@ -125,7 +126,23 @@ std::string describe(const Members& it) {
 }
 
 std::string describe(const Settled& it) {
-  return "settled" + field("id", it.id) + field("code", it.code) + field("text", it.text);
+  return "settled" + field("id", it.id) + field("code", it.code) + field("text", it.text) + field("term", it.term);
+}
+
+std::string describe(const Sync& it) { return "sync" + field("number", it.number); }
+
+std::string describe(const Gap& it) {
+  return "gap" + field("env", it.env) + field("incarnation", it.incarnation) + field("topic", it.topic) +
+         field("count", it.count) + field("publication", it.publication) + field("number", it.number);
+}
+
+std::string describe_returned(std::string_view messages) {
+  std::string words;
+  for (detail::Reader in(messages); !in.at_end();) {
+    const Returned it = Returned::read(in);
+    words += word("returned", std::to_string(it.id) + ":" + cli::to_json(it.body));
+  }
+  return words;
 }
 
 /// What a frame was decoded to, and what those values are encoded to again.
@@ -164,7 +181,7 @@ void read_envelopes(std::string_view payload, Lines& means, Buffer& again) {
                               field("target_uid", it.route.target_uid) + field("sender", it.route.sender) +
                               field("sender_uid", it.route.sender_uid) + field("id", it.id) +
                               field("time_left_ms", it.time_left_ms) + field("type", it.type) + body_words +
-                              field("traceparent", it.traceparent));
+                              field("traceparent", it.traceparent) + describe_returned(it.returned));
   }
 }
 

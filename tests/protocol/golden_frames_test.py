@@ -1,5 +1,6 @@
 """Reads golden_frames.txt with plain msgpack, and with the names and numbers in the tables of docs/protocol.md."""
 
+import io
 import json
 import re
 import unittest
@@ -24,6 +25,7 @@ def words(pattern):
 
 FRAMES = {kind: (name, words(r"^\[8, ([^]]*)\]") if name == "session" else re.findall(r"\w+", fields))
           for kind, (name, fields, _) in table("Kind | Name | Fields after the kind").items()}
+EXTRAS = {name: re.findall(r"\w+", fields) for name, fields in re.findall(r"^\| (\w+) \| then `(.*)` \|", PAGE, re.M)}
 ENVELOPES = {kind: row[0] for kind, row in table("Kind | Name | Uses").items()}
 STATUSES = {status: row[0] for status, row in table("`status` | Name").items()}
 FLAGS = {flag: row[0] for flag, row in table("Flag | Name").items()}
@@ -61,6 +63,17 @@ def failure(body):
     return known if known["code"] in CODES else known | {"code": "handler_failed"}
 
 
+def run(data):
+    return msgpack.Unpacker(io.BytesIO(data))
+
+
+def named(kind, values):
+    """The fields of a frame by name, with those of its extras that are numbers."""
+    name, names = FRAMES[kind]
+    extras = zip(EXTRAS.get(name, []), values[len(names):])
+    return dict(zip(names, values)) | {key: value for key, value in extras if isinstance(value, int)}
+
+
 def envelopes(values):
     route = ["", 0, "", 0]
     for kind, *rest in values:
@@ -74,7 +87,10 @@ def envelopes(values):
             fields |= failure(fields.pop("body"))
         elif ENVELOPES[kind] == "pause":
             fields |= zip(LOAD, msgpack.unpackb(fields.pop("body")))
-        yield line(ENVELOPES[kind], dict(zip(ROUTE, route)) | fields | {"traceparent": headers.get("traceparent")})
+        fields["traceparent"] = headers.get("traceparent")
+        messages = run(headers.get("returned", b""))
+        returned = (f" returned={number}:{as_json(msgpack.unpackb(body))}" for number, body in messages)
+        yield line(ENVELOPES[kind], dict(zip(ROUTE, route)) | fields) + "".join(returned)
 
 
 def meaning(values):
@@ -84,9 +100,10 @@ def meaning(values):
     name, names = FRAMES[kind]
     if len(fields) < len(names):
         raise ValueError(f"the page gives {name} more fields")
-    lines = [line(name, dict(zip(names, fields)))]
+    lines = [line(name, named(kind, fields))]
     if name == "members":
-        return lines + [line("member", dict(zip(["env", "incarnation", *FRAMES[10][1]], each))) for each in payload]
+        return lines + [line("member", {"env": env, "incarnation": incarnation} | named(10, join))
+                        for env, incarnation, *join in payload]
     return lines + list(meaning(payload) if name == "tap_record" and payload else envelopes(payload))
 
 

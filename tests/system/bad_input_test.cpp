@@ -216,7 +216,7 @@ TEST_P(BadInput, BeforeTheHelloIsRejected) {
   for (const wire::Header& header : std::initializer_list<wire::Header>{
            wire::Welcome{}, wire::Reject{}, wire::Ping{}, wire::Pong{}, wire::Bye{}, wire::Locate{"echo"},
            wire::Presence{}, wire::TapRecord{}, wire::Join{}, wire::Follow{}, wire::Withdraw{}, wire::Members{},
-           wire::Heard{}, wire::Settled{}, wire::Unknown{},
+           wire::Heard{}, wire::Settled{}, wire::Sync{}, wire::Gap{}, wire::Unknown{},
            wire::SessionHeader{client->name(), client->id().incarnation, target.name, target.incarnation}}) {
     EXPECT_THAT(verdict_on(wire::encode_frame(header, envelope).view()), HasSubstr("must say hello"));
     expect_served();

@@ -106,36 +106,97 @@ TEST_F(Groups, WhenAMemberCrashesOnlyTheAsksThatMayHaveRunFail) {
   for (int i = 0; i < 10; ++i) EXPECT_EQ(service.ask("after").get(), "after");
 }
 
-TEST_F(Groups, AFrozenSubscriberIsDroppedAndOnceThawedIsToldWhatItMissed) {
+/// A subscriber to "news" that is a process, and one that is not.
+class TwoSubscribers : public WithBroker {
+ protected:
+  TwoSubscribers() {
+    line_with(process, "ready");
+    listener.ask("ready?").get();
+  }
+
+  void wait_until_the_listener_has(int count) const {
+    while (listener.ask("how many?").get() != std::to_string(count)) std::this_thread::yield();
+  }
+
+  /// Reads up to the publication "last", and returns how many came before it and how many were said to be missed.
+  std::pair<int, int> read_the_process() {
+    std::pair<int, int> counts;
+    for (std::string line = process.next_line(); !line.ends_with(R"("last"})"); line = process.next_line()) {
+      if (line.starts_with('{')) ++counts.first;
+      if (line.find("missed") == std::string::npos) continue;
+      EXPECT_THAT(line, testing::MatchesRegex("askbus: missed [0-9]+ publications to news"));
+      counts.second += std::atoi(line.substr(line.find("missed") + 7).c_str());
+    }
+    return counts;
+  }
+
+  Process process{merged(askbus({"subscribe", "news"}))};
+  RpcEnv readers{{.brokers = {address}}};
+  const RpcEndpointRef listener = readers.setup_endpoint<Listener>("listener");
+};
+
+TEST_F(TwoSubscribers, OneThatIsFrozenHoldsTheOtherUpOnlyBrieflyAndMissesNothing) {
   constexpr int count = 1000;
-  Process frozen(merged(askbus({"subscribe", "news"})));
-  line_with(frozen, "ready");
-  RpcEnv readers({.brokers = {address}});
-  const auto listener = readers.setup_endpoint<Listener>("listener");
-  listener.ask("ready?").get();
-  RpcEnv publisher({.brokers = {address}, .heartbeat = 200ms, .peer_timeout = 4s, .log = no_log});
+  RpcEnv publisher({.brokers = {address}, .peer_timeout = 1h, .stall_timeout = 200ms});
+  process.signal(SIGSTOP);
+  for (int i = 0; i < count; ++i) publisher.publish("news", std::string(10 * kib, 'x'));
+  wait_until_the_listener_has(count);
+  process.signal(SIGCONT);
+  publisher.publish("news", "last");
+  EXPECT_EQ(read_the_process(), std::pair(count, 0));
+  EXPECT_EQ(publisher.flush().get(), 0);
+}
+
+TEST_F(TwoSubscribers, OneThatIsFrozenPastItsSessionAndItsBacklogIsToldExactlyWhatItMissed) {
+  constexpr int count = 1000;
+  constexpr QueueLimit limit{.messages = 10'000, .bytes = 4 * mib};
+  RpcEnv publisher({.brokers = {address},
+                    .heartbeat = 100ms,
+                    .peer_timeout = 2s,
+                    .stall_timeout = 200ms,
+                    .inbox_limit = limit,
+                    .hard_limit = limit,
+                    .log = no_log});
   publisher.publish("news", "first");
   publisher.flush().get();
-  EXPECT_THAT(frozen.next_line(), HasSubstr("first"));
-
-  frozen.signal(SIGSTOP);
+  process.signal(SIGSTOP);
   for (int i = 0; i < count; ++i) publisher.publish("news", std::string(10 * kib, 'x'));
-  while (listener.ask("how many?").get() != std::to_string(1 + count)) std::this_thread::yield();
-  EXPECT_GT(publisher.stats().dead_letters, 0);
+  wait_until_the_listener_has(1 + count);
+  while (publisher.stats().sessions > 1) std::this_thread::yield();
 
-  // It gets some from what was on its way, and those that were dead letters count as missed even so.
-  frozen.signal(SIGCONT);
-  int arrived = 0;
-  std::string line = frozen.next_line();
-  for (; line.starts_with('{'); line = frozen.next_line()) ++arrived;
-  ASSERT_THAT(line, testing::MatchesRegex("askbus: missed [0-9]+ publications to news"));
-  const int missed = std::stoi(line.substr(line.find_first_of("0123456789")));
-  EXPECT_GE(arrived + missed, count);
-  EXPECT_LE(missed, count);
-  EXPECT_EQ(publisher.stats().dead_letters, missed);
+  process.signal(SIGCONT);
+  std::jthread last([&] {
+    publisher.flush().get();
+    publisher.publish("news", "last");
+  });
+  const auto [arrived, missed] = read_the_process();
+  EXPECT_GT(missed, 0);
+  EXPECT_EQ(arrived + missed, 1 + count);
+  EXPECT_GE(publisher.stats().dead_letters, missed);
+}
 
-  publisher.publish("news", "last");
-  EXPECT_THAT(frozen.next_line(), HasSubstr("last"));
+TEST_F(TwoSubscribers, APublisherThatEndsWithoutReachingOneLeavesWordWithTheBroker) {
+  process.signal(SIGSTOP);
+  {
+    RpcEnv publisher({.brokers = {address}, .shutdown_timeout = 1s, .log = no_log});
+    for (int i = 0; i < 3; ++i) publisher.publish("news", "lost");
+    wait_until_the_listener_has(3);
+    publisher.shutdown();
+    EXPECT_EQ(publisher.await_termination(), 3);
+  }
+  process.signal(SIGCONT);
+  EXPECT_EQ(line_with(process, "missed"), "askbus: missed 3 publications to news");
+}
+
+TEST_F(Groups, SendAndPublishFailEveryTimeThatAMessageIsRefusedInItsTurn) {
+  RpcEnv env({.name = "readers", .brokers = {address}, .log = no_log});
+  env.setup_endpoint<Listener>("listener").ask("ready?").get();
+  for (int round = 0; round < 5; ++round) {
+    EXPECT_THAT(run(askbus({"send", "askbus://readers/user/listener", "string", "1"})), fails(1, "bad_message"));
+    EXPECT_THAT(run(askbus({"send", "askbus://readers/user/l*", "other"})), fails(1, "unhandled"));
+    EXPECT_THAT(run(askbus({"publish", "news", "other"})), fails(1, "unhandled"));
+  }
+  EXPECT_EQ(run(askbus({"send", "askbus://readers/user/listener/", "string", R"("fine")"})), printed(""));
 }
 
 }  // namespace

@@ -203,6 +203,7 @@ class Env:
                            [DEAD_LETTER, [path, 0, "", 0], 1, 0, type_name, packb(error.failure)])
 
     def _handle(self, path: str, uid: int, type_name: str, body: bytes) -> Any:
+        path = path.removesuffix("/")
         if path not in self.endpoints or uid not in (0, self.uids[path]):
             raise Error("stopped" if uid else "not_found", "there is no such endpoint")
         if type_name not in self.endpoints[path]:
@@ -214,4 +215,4 @@ class Env:
 
     def _identify(self, message: dict[str, str]) -> list[dict[str, Any]]:
         return [{"env": self.name, "incarnation": self.incarnation, "address": "", "path": path, "uid": uid}
-                for path, uid in self.uids.items() if path == message["path"]]
+                for path, uid in self.uids.items() if path == message["path"].removesuffix("/")]

@@ -27,7 +27,7 @@ struct DeadLetter {
 
   std::string text;  ///< The cause, in words.
 
-  /// The message, if this env still held it and it can be encoded. It can be sent again as it is.
+  /// The message, if it can be encoded. It can be sent again as it is.
   std::optional<RawMessage> message;
 
   /// The very object, if it was an M that never left this env.
@@ -40,12 +40,15 @@ struct DeadLetter {
   std::shared_ptr<detail::Mail> mail;  ///< For the library.
 };
 
-/// Tells a subscriber, in their place, of publications that it did not get: because it had stalled, or because the
-/// publisher had lost contact with its env. To hear of them, list it in `Handles`.
+/// Tells a subscriber, in their place, of publications that it did not get. To hear of them, list it in `Handles`.
 struct Missed {
-  std::string topic;
+  std::string topic;  ///< Or a pattern, if it is not known which of its topics they had.
   std::uint64_t count = 0;
-  ASKBUS_MESSAGE("askbus.Missed", topic, count);
+
+  /// False if nobody can know how many there were: at least `count`, and perhaps none more.
+  bool exact = true;
+
+  ASKBUS_MESSAGE("askbus.Missed", topic, count, exact);
 };
 
 }  // namespace askbus

@@ -10,6 +10,9 @@ std::size_t largest_batch(std::size_t max_message_size) {
   return wire::max_frame_size(max_message_size) - wire::full_frame;
 }
 
+/// How long a flush, or an env that leaves, waits for what matters to nobody. A peer that is well has it by then.
+constexpr Duration courtesy = std::chrono::milliseconds(250);
+
 /// A peer's word for its own address is dialled and shown, so it must at least be one.
 std::string checked_address(std::string_view address) {
   try {
@@ -17,6 +20,12 @@ std::string checked_address(std::string_view address) {
   } catch (const Error&) {
     return {};
   }
+}
+
+/// Whether its id is that of an ask, a watch or a receipt.
+bool has_pending(const wire::Envelope& envelope) {
+  if (envelope.kind == wire::Kind::send) return envelope.id != 0 && envelope.route.target_uid != 0;
+  return envelope.kind == wire::Kind::ask || envelope.kind == wire::Kind::watch;
 }
 
 }  // namespace
@@ -31,10 +40,12 @@ void sign(wire::SessionHeader& header, const EnvId& self, const Links::Link& lin
   header.to_incarnation = to_incarnation;
 }
 
-Conversation::Conversation(std::shared_ptr<Peer> peer, Links& links, std::uint64_t token, TimePoint now)
+Conversation::Conversation(std::shared_ptr<Peer> peer, Links& links, PublisherLog& publishers, std::uint64_t token,
+                           TimePoint now)
     : peer_(std::move(peer)),
       runtime_(peer_->runtime()),
       links_(links),
+      publishers_(publishers),
       session_(*this, runtime_.options(), token, now),
       now_(now) {}
 
@@ -43,6 +54,7 @@ bool Conversation::receive(LinkId route, const wire::SessionHeader& header, std:
   if (intake_ && header.principal != intake_->principal()) return true;  // Another key that may take the same name.
   const Session::Heard heard = session_.receive(route, header, envelopes.size(), now);
   ever_heard_ = true;
+  if (session_.has_opened()) peer_->set_heard(session_.heard());
   if (std::ranges::find(heard_on_, route) == heard_on_.end()) heard_on_.push_back(route);
   if (session_.is_open() && !intake_) opened(header);
   if (heard != Session::Heard::envelopes || !intake_) return heard != Session::Heard::new_session;
@@ -78,6 +90,7 @@ void Conversation::pump(TimePoint now) {
   if (std::exchange(reported_in_flight_, session_.unacknowledged_bytes()) != session_.unacknowledged_bytes()) {
     peer_->set_in_flight(session_.unacknowledged_count(), session_.unacknowledged_bytes());
   }
+  if (intake_) peer_->report(session_.accepted());
   review_flushes();
   session_.acknowledge(now);
   if (too_large_) session_.abort(*too_large_);
@@ -94,13 +107,12 @@ TimePoint Conversation::tick(TimePoint now) {
   pump(now);
   look_for_peer();
   // Answers and notices pass the hard limit, but a peer that never acknowledges them must not fill this process.
-  const EnvOptions& options = runtime_.options();
-  if (peer_->backlog() / 2 >
-      std::max(options.hard_limit.bytes, EnvOptions().hard_limit.bytes) + options.max_message_size) {
+  if (peer_->backlog() / 2 > backlog_limit(runtime_.options())) {
     session_.abort({ErrorCode::overloaded, "its env does not take what is sent to it (hard_limit)", true});
   }
   const TimePoint next = session_.tick(now);
-  return throttles ? std::min(next, now + Session::ack_delay) : next;
+  if (throttles) return std::min(next, now + Session::ack_delay);
+  return flushes_.empty() && leaving_since_ == never ? next : std::min(next, now + courtesy / 2);
 }
 
 void Conversation::link_came_up(LinkId link, bool direct, TimePoint now) {
@@ -161,8 +173,8 @@ bool Conversation::answers_to(const std::string& address) const {
   return found_at_.contains(address) || (session_.is_open() && (address.empty() || address == peer_->id().address));
 }
 
-void Conversation::keep_until_delivered(std::shared_ptr<void> token) {
-  flushes_.push_back({.token = std::move(token), .frames = peer_->frames_taken_and_started().second});
+void Conversation::keep_until_delivered(std::shared_ptr<void> token, TimePoint now) {
+  flushes_.push_back({.token = std::move(token), .frames = peer_->frames_taken_and_started().second, .began = now});
 }
 
 void Conversation::settle() {
@@ -171,12 +183,23 @@ void Conversation::settle() {
   const std::string text =
       trouble.empty() || ending.code() != ErrorCode::unreachable ? ending.what() : concat(ending.what(), "; ", trouble);
   forget_aliases();
+  if (intake_) peer_->report(session_.accepted());
   Peer::Remains remains = peer_->end_session();
-  for (const Batch& batch : session_.take_unacknowledged())
+  Marks in_doubt;
+  for (const Batch& batch : session_.take_unacknowledged()) {
+    if (ending.may_have_run()) in_doubt.raise(batch.marks);
     give_up(batch, remains.asks, ending.reworded(text, ending.may_have_run()));
+  }
   for (const Batch& batch : remains.unsent) give_up(batch, remains.asks, ending.reworded(text, false));
   for (const auto& [id, ask] : remains.asks) ask->fail(ending.reworded(text, true));
+  if (remains.listener) {
+    remains.listener->ended({.why = ending.reworded(text, false),
+                             .said_goodbye = session_.peer_has_left(),
+                             .last_that_may_have_run = in_doubt.publication,
+                             .heard = intake_ ? std::optional(session_.heard()) : std::nullopt});
+  }
   if (!intake_) return;
+  publishers_.session_ended(intake_->env(), session_.peer_has_left(), session_.heard(), now_);
   runtime_.log().info("the session with env ", quote(peer_->name()), " has ended: ", text);
   --runtime_.tally().sessions;
   runtime_.network_events().disconnected(intake_->env());
@@ -203,14 +226,20 @@ void Conversation::opened(const wire::SessionHeader& header) {
   const EnvId env{
       .name = peer_->name(), .incarnation = peer_->incarnation(), .address = checked_address(header.address)};
   peer_->learn_address(env.address);
-  intake_.emplace(peer_, env, header.principal, [this](const wire::Envelope& envelope) { say(envelope); });
+  publishers_.session_opened(env);
+  intake_.emplace(peer_, env, header.principal, publishers_, [this](const wire::Envelope& envelope) { say(envelope); });
   runtime_.log().info("a session with env ", quote(env.name), " has opened");
   ++runtime_.tally().sessions;
   runtime_.network_events().connected(env);
 }
 
-void Conversation::say(const wire::Envelope& envelope) {
-  if (said_.bytes.size() >= wire::full_frame && session_.is_open()) session_.send(std::exchange(said_, {}), now_, true);
+void Conversation::say(wire::Envelope envelope) {
+  if (!envelope.returned.empty() && (envelope.load() > largest_body() + wire::full_frame ||
+                                     session_.unacknowledged_bytes() >= backlog_limit(runtime_.options()))) {
+    envelope.returned = {};  // The notice itself must get through.
+  }
+  if (said_.count > 0 && said_.bytes.size() + envelope.returned.size() >= wire::full_frame && session_.is_open())
+    session_.send(std::exchange(said_, {}), now_, true);
   said_.add(envelope);
 }
 
@@ -219,8 +248,7 @@ void Conversation::send_what_was_said() {
 }
 
 void Conversation::send(Batch batch) {
-  const Links::Link& link = *links_.find(*session_.route());
-  const std::size_t limit = std::min(session_.peer_max_message_size(), link.far_end.max_message_size);
+  const std::size_t limit = largest_body();
   if (batch.bytes.size() <= largest_batch(limit)) return session_.send(std::move(batch), now_);
   const std::string whose =
       limit == session_.peer_max_message_size() ? concat("env ", quote(peer_->name())) : "the broker";
@@ -234,18 +262,33 @@ void Conversation::refuse_oversized(const Batch& batch, const Error& why) {
       const wire::Buffer failure =
           wire::encode_failure(why.reworded(concat("its reply could not be sent: ", why.what()), true));
       say({.kind = wire::Kind::error, .id = envelope->id, .body = failure.view()});
+    } else if (!envelope->returned.empty()) {
+      say(*envelope);
+    } else if (envelope->id != 0 && is_publication(*envelope)) {
+      if (const auto listener = peer_->listener()) listener->refused(envelope->id, why);
     } else {
-      const auto ask = envelope->kind == wire::Kind::ask ? peer_->take_ask(envelope->id) : nullptr;
+      const auto ask = has_pending(*envelope) ? peer_->take_ask(envelope->id) : nullptr;
       give_up_on(runtime_, peer_->id(), *envelope, ask.get(), why);
     }
   }
   send_what_was_said();
 }
 
+std::size_t Conversation::largest_body() const {
+  const Links::Link* const link = session_.route() ? links_.find(*session_.route()) : nullptr;
+  const std::size_t limit = session_.peer_max_message_size();
+  return link == nullptr ? limit : std::min(limit, link->far_end.max_message_size);
+}
+
 void Conversation::review_flushes() {
-  if (flushes_.empty() && !leaving_) return;
+  if (flushes_.empty() && leaving_since_ == never) return;
+  const auto is_pointless_since = [this](TimePoint began) {
+    return now_ - began >= courtesy && !peer_->has_mail(session_.unacknowledged_weight());
+  };
+  while (!flushes_.empty() && is_pointless_since(flushes_.front().began)) flushes_.pop_front();
   const auto [taken, started] = peer_->frames_taken_and_started();
-  if (leaving_ && taken == started && session_.acknowledged() >= last_posted_) {
+  if (leaving_since_ != never &&
+      ((taken == started && session_.acknowledged() >= last_posted_) || is_pointless_since(leaving_since_))) {
     session_.stop_accepting();
     if (session_.acknowledged() >= last_retort_) session_.leave(now_);
   }
@@ -307,8 +350,7 @@ void Conversation::forget_aliases() {
 void Conversation::give_up(const Batch& batch, Outbox::Asks& asks, const Error& why) const {
   const EnvId env = peer_->id();
   for (wire::EnvelopeReader envelope(batch.bytes.view()); envelope.next();) {
-    const bool asked = envelope->kind == wire::Kind::ask || envelope->kind == wire::Kind::watch;
-    const auto ask = asked ? asks.extract(envelope->id) : Outbox::Asks::node_type();
+    const auto ask = has_pending(*envelope) ? asks.extract(envelope->id) : Outbox::Asks::node_type();
     give_up_on(runtime_, env, *envelope, ask ? ask.mapped().get() : nullptr, why);
   }
 }

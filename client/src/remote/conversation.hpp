@@ -13,7 +13,7 @@ namespace askbus::remote {
 /// It belongs to the poll loop.
 class Conversation final : Session::Wire {
  public:
-  Conversation(std::shared_ptr<Peer> peer, Links& links, std::uint64_t token, TimePoint now);
+  Conversation(std::shared_ptr<Peer> peer, Links& links, PublisherLog& publishers, std::uint64_t token, TimePoint now);
 
   [[nodiscard]] const std::shared_ptr<Peer>& peer() const { return peer_; }
   [[nodiscard]] bool has_ended() const { return session_.ending() != nullptr; }
@@ -42,12 +42,12 @@ class Conversation final : Session::Wire {
   [[nodiscard]] bool in_contact() const { return session_.in_contact(); }
 
   /// Keeps `token` until all that has been posted so far is in inboxes, or the session ends.
-  void keep_until_delivered(std::shared_ptr<void> token);
+  void keep_until_delivered(std::shared_ptr<void> token, TimePoint now);
 
   void count_against(std::shared_ptr<void> quota) { quota_ = std::move(quota); }
 
   /// Says goodbye once all is delivered.
-  void leave() { leaving_ = true; }
+  void leave(TimePoint now) { leaving_since_ = std::min(leaving_since_, now); }
   void abort(const Error& why) { session_.abort(why); }
 
   /// Once it has ended: fails the asks, makes dead letters of the rest, and tells the endpoints.
@@ -58,16 +58,18 @@ class Conversation final : Session::Wire {
     std::shared_ptr<void> token;
     std::uint64_t frames;                   ///< Of the outbox.
     std::optional<std::uint64_t> sequence;  ///< Of the session, once those frames have gone.
+    TimePoint began;
   };
 
   [[nodiscard]] std::vector<LinkId> routes() const override;
   void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) override;
 
   void opened(const wire::SessionHeader& header);
-  void say(const wire::Envelope& envelope);
+  void say(wire::Envelope envelope);
   void send_what_was_said();
   void send(Batch batch);
   void refuse_oversized(const Batch& batch, const Error& why);
+  [[nodiscard]] std::size_t largest_body() const;
   void review_flushes();
   void look_for_peer();
   void forget_aliases();
@@ -76,6 +78,7 @@ class Conversation final : Session::Wire {
   std::shared_ptr<Peer> peer_;
   detail::Runtime& runtime_;
   Links& links_;
+  PublisherLog& publishers_;
   Session session_;
   TimePoint now_;
   std::optional<Intake> intake_;  // Once the session has opened.
@@ -91,12 +94,12 @@ class Conversation final : Session::Wire {
   std::uint64_t last_retort_ = 0;  // and of the last that was said on receiving one.
   std::size_t reported_in_flight_ = 0;
   TimePoint next_report_;
+  TimePoint leaving_since_ = never;
   bool ever_heard_ = false;
   bool filling_ = false;
   bool bounced_ = false;
   bool forbidden_ = false;  // By the rules of one of those brokers.
   bool troubled_ = false;
-  bool leaving_ = false;
 };
 
 /// Fills in the names of the two envs, and of this one's key as `link` knows it.

@@ -32,6 +32,8 @@ class Doorbell {
     std::vector<std::shared_ptr<detail::Pending>> flushes;
     std::vector<Close> closes;
     std::vector<Announcement> announcements;
+    std::vector<detail::Gap> gaps;
+    std::vector<std::monostate> syncs;
   };
 
   explicit Doorbell(std::function<void()> wake) : wake_(std::move(wake)) {}

@@ -1,6 +1,8 @@
 #include "remote/exchange.hpp"
 
+#include "runtime/groups/groups.hpp"
 #include "runtime/runtime.hpp"
+#include "text.hpp"
 
 namespace askbus::remote {
 
@@ -16,7 +18,8 @@ Exchange::Exchange(const std::shared_ptr<detail::Runtime>& runtime, Network& net
             alias->line->found(*alias, peer);
             conversation_with(peer).adopt(alias, now_);
           },
-          [this](const EnvId& wanted) { return recall(wanted); }) {}
+          [this](const EnvId& wanted) { return recall(wanted); }),
+      publishers_(links_, runtime->options(), [this] { runtime_->groups().subscriptions().tell({.exact = false}); }) {}
 
 Exchange::~Exchange() { close_now(); }
 
@@ -39,11 +42,11 @@ void Exchange::for_each_reached_by(const Links::Link& link, const Function& func
 void Exchange::on_up(LinkId link, const LinkInfo& far_end, TimePoint now) {
   now_ = next_tick_ = now;
   links_changed_ = true;
-  links_.came_up(link, far_end);
+  links_.came_up(link, far_end, now);
   const Links::Link& up = *links_.find(link);
   if (up.to_broker) {
     runtime_->log().info("connected to the broker at ", up.address);
-    announcer_.broker_came_up(link);
+    announcer_.broker_came_up(link, now);
   }
   for_each_reached_by(up, [&](Conversation& each) { each.link_came_up(link, !up.to_broker, now); });
 }
@@ -52,6 +55,7 @@ void Exchange::on_down(LinkId link, const Error& why, bool on_purpose, TimePoint
   now_ = next_tick_ = now;
   links_changed_ = true;
   const Links::Link was = links_.went_down(link, why, on_purpose, now);
+  if (was.up && was.to_broker) announcer_.broker_went_down(link, now);
   if (was.up) for_each_reached_by(was, [&](Conversation& each) { each.link_went_down(link, !was.to_broker, now); });
 
   // Once for each outage, and again only if the cause changes. An env that leaves in good order is no error.
@@ -87,6 +91,8 @@ TimePoint Exchange::work(TimePoint now) {
   now_ = now;
   if (now >= next_tick_) tick();
   take_requests();
+  if (std::exchange(synced_, announcer_.synced()) != announcer_.synced())
+    runtime_->groups().publisher().confirmed(synced_);
   advance_flushes();
   pump_touched();
   if (closing_) advance_close();
@@ -97,7 +103,8 @@ TimePoint Exchange::work(TimePoint now) {
 Conversation& Exchange::conversation_with(const std::shared_ptr<Peer>& peer) {
   const Key key{peer->name(), peer->incarnation()};
   auto found = conversations_.find(key);
-  if (found == conversations_.end()) found = conversations_.try_emplace(key, peer, links_, ++last_token_, now_).first;
+  if (found == conversations_.end())
+    found = conversations_.try_emplace(key, peer, links_, publishers_, ++last_token_, now_).first;
   touch(found->second);
   return found->second;
 }
@@ -148,10 +155,25 @@ Exchange::Quota Exchange::quota_for(std::string_view principal) {
 
 void Exchange::take_news_of_groups(LinkId broker, const wire::Frame& frame) {
   try {
-    announcer_.take(broker, frame, now_);
+    const auto* gap = frame.as<wire::Gap>();
+    gap != nullptr ? take_gap(broker, *gap) : announcer_.take(broker, frame, now_);
   } catch (const Error& why) {
-    runtime_->log().warning("a broker sent a malformed list of members: ", why.what());
+    runtime_->log().warning("a broker sent malformed news of a group: ", why.what());
   }
+}
+
+void Exchange::take_gap(LinkId broker, const wire::Gap& gap) {
+  links_.network().send(broker, wire::Heard{.number = gap.number}, {});
+  if (!gap.topic.empty()) check_topic_pattern(gap.topic);
+  const EnvId publisher{.name = std::string(gap.env), .incarnation = gap.incarnation};
+  if (gap.count > 0 && !publishers_.advance(publisher, gap.publication, now_)) return;  // Each broker tells of it.
+  runtime_->groups().subscriptions().tell({std::string(gap.topic), gap.count, gap.count > 0});
+}
+
+void Exchange::report(const detail::Gap& gap) {
+  for (const LinkId broker : links_.brokers_up())
+    links_.network().send(broker, wire::Gap{gap.env.name, gap.env.incarnation, gap.topic, gap.count, gap.last_number},
+                          {});
 }
 
 void Exchange::take_requests() {
@@ -161,7 +183,9 @@ void Exchange::take_requests() {
     if (conversations_.contains({peer->name(), peer->incarnation()}) || peer->has_frames()) conversation_with(peer);
   }
   for (auto& alias : requests_.aliases) finder_.seek(std::move(alias), now_);
+  for (const detail::Gap& gap : requests_.gaps) report(gap);
   for (auto& announcement : requests_.announcements) announcer_.take(std::move(announcement), now_);
+  if (!requests_.syncs.empty()) announcer_.sync(now_);
   for (auto& done : requests_.flushes) start_flush(std::move(done));
   if (!requests_.aliases.empty()) next_tick_ = std::min(next_tick_, now_ + Session::ack_delay);
   if (!requests_.closes.empty()) closing_ = std::move(requests_.closes.front());
@@ -170,6 +194,8 @@ void Exchange::take_requests() {
   requests_.flushes.clear();
   requests_.closes.clear();
   requests_.announcements.clear();
+  requests_.gaps.clear();
+  requests_.syncs.clear();
 }
 
 void Exchange::start_flush(std::shared_ptr<Pending> done) {
@@ -187,7 +213,7 @@ void Exchange::advance_flushes() {
   for (; ready > 0; --ready, flushes_.pop_front()) {
     const std::shared_ptr<void> token(nullptr, [done = flushes_.front().second](void*) { done->reply({}); });
     for (auto& [key, conversation] : conversations_) {
-      conversation.keep_until_delivered(token);
+      conversation.keep_until_delivered(token, now_);
       touch(conversation);
     }
   }
@@ -225,6 +251,7 @@ void Exchange::tick() {
     if (conversation->has_ended() || conversation->filling()) touch(*conversation);
   }
   links_.hang_up_unwanted(now_);
+  publishers_.review(now_);
   if (registered_) check_registration();
   // Many sessions have many different times, and one pass serves them all.
   next_tick_ = registered_ ? soon() : std::max(std::min(next_review, agenda_.next()), soon());
@@ -255,7 +282,7 @@ void Exchange::advance_close() {
   if (finder_.idle()) {
     take_requests();
     for (auto& [key, conversation] : conversations_) {
-      conversation.leave();
+      conversation.leave(now_);
       touch(conversation);
     }
     pump_touched();
@@ -274,6 +301,7 @@ void Exchange::close_now() {
     conversation.abort(why.reworded(why.what(), true));
     conversation.settle();
   }
+  for (const detail::Gap& gap : runtime_->groups().abandon_publications()) report(gap);
   touched_.clear();
   agenda_ = {};
   conversations_.clear();

@@ -55,6 +55,8 @@ class Exchange {
   Quota quota_for(std::string_view principal);
 
   void take_news_of_groups(LinkId broker, const wire::Frame& frame);
+  void take_gap(LinkId broker, const wire::Gap& gap);
+  void report(const detail::Gap& gap);
   void take_requests();
   void start_flush(std::shared_ptr<Pending> done);
   void advance_flushes();
@@ -71,7 +73,8 @@ class Exchange {
   std::shared_ptr<Peers> peers_;
   Links links_;
   Finder finder_;
-  Announcer announcer_{links_, runtime_->options()};
+  Announcer announcer_{links_, runtime_->options(), runtime_->now()};
+  PublisherLog publishers_;
   Conversations conversations_;
   Agenda<Conversation> agenda_;
   StringMap<Quota> quotas_;
@@ -79,6 +82,7 @@ class Exchange {
 
   TimePoint now_;
   TimePoint next_tick_;
+  TimePoint synced_;            // As the publisher was last told.
   bool links_changed_ = false;  // Since the last tick. Any session that is searching may care.
   Doorbell::Requests requests_;
   std::vector<std::shared_ptr<Peer>> touched_;

@@ -116,7 +116,7 @@ bool Finder::fall_back_on(const Acquaintance& known, const Search& search) {
 bool Finder::keep_trying(const Search& search, const std::string& trouble, TimePoint now) const {
   if (now - search.began < options_.connect_timeout) {
     search.alias->line->not_found_yet(*search.alias, trouble);
-    return true;
+    return !search.alias->line->drop_if_unwanted(*search.alias);
   }
   return !fail(*search.alias,
                {ErrorCode::unreachable,

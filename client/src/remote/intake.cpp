@@ -13,15 +13,13 @@ using wire::Kind;
 /// No frame that keeps to the protocol holds more, so no notice can stand for more.
 constexpr std::uint64_t longest_run = wire::full_frame;
 
-bool is_publication(const wire::Envelope& envelope) {
-  const wire::Route& route = envelope.route;
-  return route.target_uid == 0 && envelope.kind == Kind::send && route.target.starts_with(detail::topics_path) &&
-         route.target.size() <= detail::topics_path.size() + max_name_length;
-}
+/// An ask for it is answered once the session's mail has left its inboxes.
+constexpr std::string_view session_path = "/system/session";
 
 }  // namespace
 
-Intake::Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Throttle::Say& say)
+Intake::Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, PublisherLog& publishers,
+               const Throttle::Say& say)
     : peer_(peer),
       runtime_(peer->runtime()),
       env_(std::move(env)),
@@ -29,7 +27,8 @@ Intake::Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view pr
                                 : std::make_shared<const detail::Origin>(detail::Origin{std::string(principal)})),
       say_(say),
       return_path_(std::make_shared<ReturnPath>(peer)),
-      throttle_(peer, say) {}
+      throttle_(peer, say),
+      publications_(runtime_.groups().subscriptions(), publishers, env_) {}
 
 void Intake::take(std::string_view envelopes, TimePoint now) {
   Run run;
@@ -41,11 +40,20 @@ void Intake::take(std::string_view envelopes, TimePoint now) {
       take_other(envelope, now);
       continue;
     }
+    if (envelope.route.target_uid == 0 && is_publication(envelope)) {
+      const bool is_repeat = publications_.is_repeat(envelope);
+      if (is_repeat || envelope.type == detail::missed_type) {
+        if (run.count > 0) deliver(run);
+        if (!is_repeat) publications_.take_missed(envelope);
+        continue;
+      }
+    }
     run.bytes = {run.count == 0 ? start : run.bytes.data(), reader.rest().data()};
     if (run.count++ == 0) run.first = envelope;
     if (envelope.kind == Kind::ask) run.askers.push_back(return_path_->open_ask(envelope, now));
   }
   if (run.count > 0) deliver(run);
+  publications_.report_missed();
   targets_.clear();
 }
 
@@ -53,8 +61,7 @@ void Intake::take(std::string_view envelopes, TimePoint now) {
 bool Intake::continues(const Run& run, const wire::Envelope& envelope) const {
   const wire::Envelope& first = run.first;
   return envelope.kind == first.kind && envelope.same_route && run.count < longest_run &&
-         envelope.traceparent == first.traceparent && envelope.type != detail::missed_type &&
-         first.type != detail::missed_type &&
+         envelope.traceparent == first.traceparent && (envelope.id == 0) == (first.id == 0) &&
          std::max(envelope.body.size(), first.body.size()) <= runtime_.options().max_message_size &&
          (envelope.kind == Kind::send || return_path_->has_room());
 }
@@ -68,15 +75,23 @@ void Intake::count_sent(std::size_t envelopes) {
 
 // Leaves the run empty.
 void Intake::deliver(Run& run) {
+  publications_.report_missed();
   const SharedBytes bytes(run.bytes);
-  if (const std::optional<Error> why = refusal_of(run)) {
+  if (run.first.kind == Kind::ask && run.first.route.target == session_path && !return_path_->overload()) {
+    for (auto& asker : run.askers) return_path_->when_drained(std::move(asker));
+  } else if (const std::optional<Error> why = refusal_of(run)) {
     refuse(run, *make_mail(run, bytes, std::move(run.askers)), *why);
   } else if (is_publication(run.first)) {
     fan_out(run, bytes);
   } else {
+    // The caller of a service has kept its send, and can take it to another member unless it is accepted here.
+    const bool is_kept = run.first.kind == Kind::send && run.first.id != 0;
+    const bool within_share = is_within_share();
     for (const auto& target : targets_) {  // For asks there is only one.
       std::unique_ptr<detail::Mail> mail = make_mail(run, bytes, std::exchange(run.askers, {}));
-      const detail::Inbox::Posted posted = target->post(mail, !target->inbox().overflows());
+      const bool passes = within_share || !target->inbox().overflows();
+      const detail::Inbox::Posted posted =
+          is_kept ? target->post_unless_ending(mail, passes) : target->post(mail, passes);
       if (!posted.taken) refuse(run, *mail, target->inbox().refusal());
       if (posted.crowded) throttle_.crowded(run.first.route.target, target);
     }
@@ -85,28 +100,28 @@ void Intake::deliver(Run& run) {
   run.askers.clear();
 }
 
+// A sender that keeps to its window cannot know how many others fill the same inbox.
+bool Intake::is_within_share() const { return return_path_->waiting_bytes() < 2 * wire::window; }
+
 void Intake::fan_out(const Run& run, const SharedBytes& bytes) {
   const std::string_view path = run.first.route.target;
-  const auto audience = runtime_.groups().subscriptions().audience(path.substr(detail::topics_path.size()));
+  const auto audience = runtime_.groups().subscriptions().audience(topic_of(run.first));
   const auto origin =
       origin_ ? std::make_shared<const detail::Origin>(detail::Origin{origin_->principal, audience->origin->topic})
               : audience->origin;
+  const bool within_share = is_within_share();
   bool crowded = false;
   for (const auto& subscriber : audience->subscribers) {
     std::unique_ptr<detail::Mail> mail = make_mail(run, bytes);
     mail->context.origin = origin;
-    const detail::Subscriber::Posted posted = subscriber->post(mail, true);
+    const detail::Subscriber::Posted posted = subscriber->post(mail, within_share || !subscriber->overflows());
     crowded = crowded || posted.crowded;
     if (!posted.missed) continue;
 
     // Unlike a send that is refused, this is news to the subscriber's env too.
     const std::string uri = subscriber->uri();
-    const wire::Buffer failure = wire::encode_failure(*posted.missed);
-    detail::for_each_run(
-        *mail, [&](const detail::Payload& each) { runtime_.dead_letters().publish(uri, each, *posted.missed); },
-        [&](std::string_view type, std::size_t count) {
-          say_(dead_letter_notice(subscriber->path(), type, count, failure));
-        });
+    detail::for_each_in(*mail, [&] { runtime_.dead_letters().publish(uri, mail->front(), *posted.missed); });
+    return_to_sender(run.bytes, subscriber->path(), *posted.missed, say_);
   }
   if (const auto fullest = crowded ? audience->fullest() : nullptr) throttle_.crowded(path, fullest);
 }
@@ -125,13 +140,10 @@ std::optional<Error> Intake::refusal_of(const Run& run) {
 }
 
 void Intake::refuse(const Run& run, detail::Mail& mail, const Error& why) {
-  if (mail.context.asker) return detail::for_each_in(mail, [&] { mail.context.asker->fail(why); });
-  const wire::Buffer failure = wire::encode_failure(why);
-  detail::for_each_run(
-      mail, [](const detail::Payload&) {},
-      [&](std::string_view type, std::size_t count) {
-        say_(dead_letter_notice(run.first.route.target, type, count, failure));
-      });
+  if (mail.context.asker) return detail::for_each_in(mail, [&] { mail.context.asker->turn_away(why, mail.front()); });
+  return_to_sender(run.bytes, run.first.route.target, why, say_, run.first.route.target_uid != 0);
+  if (is_publication(run.first) && why.code() == ErrorCode::too_large)
+    runtime_.groups().subscriptions().tell({.topic = std::string(topic_of(run.first)), .count = run.count});
 }
 
 std::unique_ptr<detail::Mail> Intake::make_mail(const Run& run, const SharedBytes& bytes, Askers askers) {
@@ -175,6 +187,8 @@ void Intake::take_other(const wire::Envelope& envelope, TimePoint now) {
 void Intake::take_answer(const wire::Envelope& envelope) {
   std::optional<Error> failure =
       envelope.kind == Kind::error ? wire::decode_failure(envelope.body) : too_large(envelope);
+  detail::Reader returned(envelope.returned);
+  const std::string_view body = returned.at_end() ? std::string_view() : wire::Returned::read(returned).body;
   const std::shared_ptr<Pending> ask = peer_->take_ask(envelope.id);
   if (!ask) return envelope.kind == Kind::reply ? void(++runtime_.tally().late_replies) : void();
   if (!failure) return ask->reply({.name = envelope.type, .body = envelope.body});
@@ -182,7 +196,7 @@ void Intake::take_answer(const wire::Envelope& envelope) {
   if (envelope.kind == Kind::reply)
     failure = failure->reworded(concat("its reply was refused: ", failure->what()), true);
   if (!failure->may_have_run() && !ask->type().empty()) {
-    runtime_.dead_letters().publish(ask->target().uri(), {.name = ask->type()}, *failure);
+    runtime_.dead_letters().publish(ask->target().uri(), {.name = ask->type(), .body = body}, *failure);
   }
   ask->fail(*failure);
 }
@@ -193,7 +207,14 @@ void Intake::take_dead_letter(const wire::Envelope& envelope) {
   const std::uint64_t claimed = std::min(envelope.id, longest_run);
   const std::uint64_t believed = std::min(claimed, std::max<std::uint64_t>(plausible_letters_, 1));
   plausible_letters_ -= std::min(plausible_letters_, believed);
-  for (auto left = believed; left > 0; --left) runtime_.dead_letters().publish(target, {.name = envelope.type}, why);
+  detail::Reader returned(envelope.returned);
+  for (auto left = believed; left > 0; --left) {
+    const wire::Returned message = returned.at_end() ? wire::Returned() : wire::Returned::read(returned);
+    const auto receipt = message.id != 0 ? peer_->take_ask(message.id) : nullptr;
+    if (receipt && receipt->hand_back(why)) continue;
+    runtime_.dead_letters().publish(target, {.name = envelope.type, .body = message.body}, why);
+    if (receipt) receipt->fail(why);
+  }
   runtime_.dead_letters().count_unpublished(claimed - believed);
 }
 
@@ -211,7 +232,11 @@ void Intake::take_signal(const wire::Envelope& envelope, TimePoint now) {
   const std::optional<Error> denial = signal == Signal::watch ? std::nullopt : targets.front()->denies_stop(true);
   if (!denial) return targets.front()->obey(signal, watcher);
   if (watcher) return watcher->fail(*denial);
-  say_(dead_letter_notice(envelope.route.target, detail::stop_type, 1, wire::encode_failure(*denial)));
+  say_({.kind = Kind::dead_letter,
+        .route = {.target = envelope.route.target},
+        .id = 1,
+        .type = detail::stop_type,
+        .body = wire::encode_failure(*denial).view()});
 }
 
 std::optional<Error> Intake::too_large(const wire::Envelope& envelope) const {

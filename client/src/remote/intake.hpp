@@ -1,5 +1,6 @@
 #pragma once
 
+#include "remote/publication_intake.hpp"
 #include "remote/return_path.hpp"
 #include "remote/throttle.hpp"
 
@@ -10,7 +11,8 @@ namespace askbus::remote {
 class Intake {
  public:
   /// `say` sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
-  Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Throttle::Say& say);
+  Intake(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, PublisherLog& publishers,
+         const Throttle::Say& say);
   ~Intake() { return_path_->withdraw(std::nullopt, true); }
   Intake(const Intake&) = delete;
   Intake& operator=(const Intake&) = delete;
@@ -41,6 +43,7 @@ class Intake {
   void fan_out(const Run& run, const SharedBytes& bytes);
   std::optional<Error> refusal_of(const Run& run);
   void refuse(const Run& run, detail::Mail& mail, const Error& why);
+  [[nodiscard]] bool is_within_share() const;
   std::unique_ptr<detail::Mail> make_mail(const Run& run, const SharedBytes& bytes, Askers askers = {});
   const Cells& targets_of(const wire::Route& route);
 
@@ -57,6 +60,7 @@ class Intake {
   Throttle::Say say_;
   std::shared_ptr<ReturnPath> return_path_;
   Throttle throttle_;
+  PublicationIntake publications_;
   Cells targets_;
   std::uint64_t plausible_letters_ = 0;
   std::shared_ptr<detail::Recipient> sender_;

@@ -4,7 +4,6 @@
 #include <limits>
 #include <ranges>
 
-#include "runtime/groups/groups.hpp"
 #include "runtime/runtime.hpp"
 
 namespace askbus::remote {
@@ -35,7 +34,7 @@ bool waits_for(const Parked::Entry& entry, const Alias& alias) {
 void give_up_on(detail::Runtime& runtime, const EnvId& env, const wire::Envelope& envelope, Pending* pending,
                 const Error& why) {
   if (pending != nullptr && pending->hand_back(why)) return;
-  if (why.code() == ErrorCode::unreachable) runtime.groups().count_lost(env, envelope.route.target);
+  if (envelope.kind == wire::Kind::send && envelope.id != 0 && envelope.route.target_uid == 0) return;  // See Channel.
   if (envelope.kind == wire::Kind::send || envelope.kind == wire::Kind::ask || envelope.kind == wire::Kind::stop) {
     const Uri target{.env = env.name, .address = env.address, .path = std::string(envelope.route.target)};
     runtime.dead_letters().publish(target.to_string(), {.name = envelope.type, .body = envelope.body}, why);
@@ -70,10 +69,12 @@ Posted Line::post(const Destination& to, wire::Envelope& envelope, const std::sh
   return {.crowded = crowded};
 }
 
-void Line::answer(const std::shared_ptr<Peer>& peer, std::uint64_t session, wire::Envelope& envelope) {
+void Line::post_in_session(const std::shared_ptr<Peer>& peer, std::uint64_t session, wire::Envelope& envelope,
+                           Weight weight) {
+  if (!busy_) return void(peer->post_in_session(session, envelope, weight, true));
   const std::scoped_lock lock(mutex_);
-  if (parked_.entries.empty()) return void(peer->answer(session, envelope, true));
-  Parked::Entry entry{.destination = {.peer = peer}, .session = session};
+  if (parked_.entries.empty()) return void(peer->post_in_session(session, envelope, weight, true));
+  Parked::Entry entry{.destination = {.peer = peer}, .session = session, .weight = weight};
   wire::write_envelope(entry.envelope, envelope);
   push(parked_, std::move(entry));
 }
@@ -104,6 +105,20 @@ std::string Line::trouble(const Destination& to) const {
   const std::scoped_lock lock(mutex_);
   const Peer* const peer = peer_of(to);
   return peer != nullptr ? peer->trouble() : to.alias->trouble;
+}
+
+bool Line::drop_if_unwanted(Alias& alias) {
+  std::unique_lock lock(mutex_);
+  const auto has_ended = [](const Parked::Entry& entry) { return entry.pending && entry.pending->done(); };
+  if (!alias.overdue || !std::ranges::all_of(alias.parked.entries, has_ended)) return false;
+  alias.sought = alias.overdue = false;
+  Failures failures;
+  for (Parked::Entry& entry : std::exchange(alias.parked, {}).entries) {
+    const Error why = *entry.pending->cause();
+    failures.emplace_back(std::move(entry), why);
+  }
+  move_up(lock, std::move(failures));
+  return true;
 }
 
 void Line::found(Alias& alias, std::shared_ptr<Peer> peer) {
@@ -163,7 +178,7 @@ void Line::step_aside(Alias& alias) {
 
 void Line::pass_on(Parked::Entry entry, Peer& peer, Failures& failures) const {
   wire::Envelope envelope = read(entry);
-  if (entry.session) return void(peer.answer(*entry.session, envelope, true));
+  if (entry.session) return void(peer.post_in_session(*entry.session, envelope, entry.weight, true));
   if (envelope.time_left_ms != 0)
     envelope.time_left_ms = wire::to_milliseconds(entry.pending->deadline() - runtime_->now());
   Posted posted = peer.post(envelope, entry.pending, true);

@@ -16,7 +16,8 @@ struct Parked {
     Destination destination;
     wire::Buffer envelope;
     std::shared_ptr<Pending> pending;
-    std::optional<std::uint64_t> session = {};  ///< That it answers in, if it is an answer.
+    std::optional<std::uint64_t> session = {};  ///< If it is for that one only.
+    Weight weight = Weight::mail;
   };
 
   std::deque<Entry> entries;
@@ -48,8 +49,9 @@ class Line {
 
   Posted post(const Destination& to, wire::Envelope& envelope, const std::shared_ptr<Pending>& pending,
               bool past_hard_limit);
-  /// For an answer that must not overtake what is in line.
-  void answer(const std::shared_ptr<Peer>& peer, std::uint64_t session, wire::Envelope& envelope);
+  /// As Peer's, for what must not overtake what is in line.
+  void post_in_session(const std::shared_ptr<Peer>& peer, std::uint64_t session, wire::Envelope& envelope,
+                       Weight weight);
 
   [[nodiscard]] bool has_room(const Destination& to, std::string_view path) const;
   [[nodiscard]] detail::Pressure pressure(const Destination& to, std::string_view path) const;
@@ -57,6 +59,9 @@ class Line {
   [[nodiscard]] std::string trouble(const Destination& to) const;
 
   // For the poll loop.
+
+  /// Fails what waits for the alias, and returns true, if that is only asks that have ended.
+  bool drop_if_unwanted(Alias& alias);
 
   void found(Alias& alias, std::shared_ptr<Peer> peer);
   void not_found_yet(Alias& alias, std::string trouble);

@@ -32,8 +32,9 @@ const Links::Link& Links::dial(const std::string& address, TimePoint now) {
   return link;
 }
 
-void Links::came_up(LinkId id, const LinkInfo& far_end) {
+void Links::came_up(LinkId id, const LinkInfo& far_end, TimePoint now) {
   Link& link = links_[id];
+  link.up_since = now;
   link.up = true;
   link.far_end = far_end;
   link.failure.reset();

@@ -20,6 +20,7 @@ class Links {
     LinkInfo far_end = {};
     std::optional<Error> failure = {};  ///< The latest, if it is down.
     TimePoint failed_at = {};
+    TimePoint up_since = {};
     TimePoint wanted_until = {};  ///< After which one to an env is not dialled again.
   };
 
@@ -31,7 +32,7 @@ class Links {
   /// The link to the env at `address`, which is dialled if there is none. Asking keeps it redialling.
   const Link& dial(const std::string& address, TimePoint now);
 
-  void came_up(LinkId id, const LinkInfo& far_end);
+  void came_up(LinkId id, const LinkInfo& far_end, TimePoint now);
 
   /// Returns the link as it was.
   Link went_down(LinkId id, const Error& why, bool on_purpose, TimePoint now);

@@ -21,7 +21,7 @@ class Outbox {
   using Asks = ById<std::shared_ptr<Pending>>;
 
   /// Joins the open frame, or starts one. It sets `same_route`.
-  void append(wire::Envelope& envelope);
+  void append(wire::Envelope& envelope, Weight weight);
 
   /// The oldest frame, open or not: an idle outbox sends at once, and a busy one has had time to fill it.
   std::optional<Batch> take();
@@ -34,23 +34,36 @@ class Outbox {
   [[nodiscard]] std::uint64_t frames_taken() const { return frames_started_ - queue_.size(); }
   [[nodiscard]] bool empty() const { return queue_.empty(); }
 
+  /// That of the weightiest envelope that has not been taken.
+  [[nodiscard]] Weight weight() const;
+
+  /// Removes from `asks` the receipts of the sends up to that id, and returns them.
+  std::vector<std::shared_ptr<Pending>> take_receipts(std::uint64_t last);
+
   /// What has been taken and is not yet acknowledged.
   void set_in_flight(std::size_t count, std::size_t bytes);
 
   [[nodiscard]] std::size_t bytes() const { return queued_bytes_ + in_flight_bytes_; }
-  [[nodiscard]] std::size_t count() const { return queued_count_ + in_flight_count_ + asks.size(); }
 
-  Asks asks;
+  /// Those bytes, less what may be of large messages, whose senders give way. The rest nobody can be slowed for.
+  [[nodiscard]] std::size_t backlog() const { return bytes() - large_bytes_; }
+
+  [[nodiscard]] std::size_t count() const { return queued_count_ + in_flight_count_ + unanswered(); }
+  [[nodiscard]] std::size_t unanswered() const { return asks.size() - std::min(asks.size(), receipts_.size()); }
+
+  Asks asks;  ///< With watches, and the receipts of sends.
 
  private:
   [[nodiscard]] bool is_last_route(const wire::Route& route) const;
 
   std::deque<Batch> queue_;
+  std::deque<std::uint64_t> receipts_;
   std::uint64_t frames_started_ = 0;
   std::size_t queued_count_ = 0;
   std::size_t queued_bytes_ = 0;
   std::size_t in_flight_count_ = 0;
   std::size_t in_flight_bytes_ = 0;
+  std::size_t large_bytes_ = 0;
 
   std::size_t count_at_last_look_ = 0;
   TimePoint first_look_;

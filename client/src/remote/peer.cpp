@@ -15,6 +15,11 @@ void release(const std::vector<std::shared_ptr<Pending>>& waiters) {
 
 double fraction(std::uint64_t percent) { return static_cast<double>(percent) / 100; }
 
+Weight weight_of(const wire::Envelope& envelope) {
+  if (envelope.kind == wire::Kind::ask) return Weight::ask;
+  return envelope.kind == wire::Kind::watch && envelope.type.empty() ? Weight::none : Weight::mail;
+}
+
 }  // namespace
 
 Peer::Peer(std::shared_ptr<detail::Runtime> runtime, std::shared_ptr<Doorbell> doorbell, std::shared_ptr<Line> line,
@@ -65,7 +70,7 @@ Posted Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pend
       if (!pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
       outbox_.asks.emplace(envelope.id, pending);
     }
-    outbox_.append(envelope);
+    outbox_.append(envelope, weight_of(envelope));
     posted.crowded = pause != nullptr || outbox_.bytes() >= wire::window;
     if (pause == nullptr) return;
     ++pause->count;
@@ -75,12 +80,21 @@ Posted Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pend
   return posted;
 }
 
-bool Peer::answer(std::uint64_t session, wire::Envelope& envelope, bool past_hard_limit) {
+bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Weight weight, bool past_hard_limit) {
   std::unique_lock lock(mutex_);
   if (session != session_) return true;
   if (!past_hard_limit && at_hard_limit(nullptr)) return false;
-  enqueue(lock, [&] { outbox_.append(envelope); });
+  // The notice itself must get through, and the session ends at twice this.
+  if (!envelope.returned.empty() && outbox_.backlog() >= backlog_limit(runtime_->options())) envelope.returned = {};
+  enqueue(lock, [&] { outbox_.append(envelope, weight); });
   return true;
+}
+
+std::uint64_t Peer::listen(std::weak_ptr<detail::Channel::Listener> listener) {
+  const std::scoped_lock lock(mutex_);
+  listener_ = std::move(listener);
+  new_listener_ = true;
+  return session_;
 }
 
 void Peer::give_up(std::uint64_t id, ErrorCode why) {
@@ -88,7 +102,7 @@ void Peer::give_up(std::uint64_t id, ErrorCode why) {
   std::unique_lock lock(mutex_);
   ask = outbox_.asks.extract(id);
   wire::Envelope cancel{.kind = wire::Kind::cancel, .id = id, .type = to_string(why)};
-  if (ask) enqueue(lock, [&] { outbox_.append(cancel); });
+  if (ask) enqueue(lock, [&] { outbox_.append(cancel, Weight::none); });
 }
 
 void Peer::call_attention() {
@@ -152,7 +166,32 @@ bool Peer::has_frames() const {
 
 std::size_t Peer::backlog() const {
   const std::scoped_lock lock(mutex_);
-  return outbox_.bytes();
+  return outbox_.backlog();
+}
+
+bool Peer::has_mail(Weight in_flight) const {
+  const std::scoped_lock lock(mutex_);
+  const Weight weight = std::max(in_flight, outbox_.weight());
+  const auto is_ask = [](const auto& each) { return !each.second->type().empty(); };
+  return weight == Weight::mail || (weight == Weight::ask && std::ranges::any_of(outbox_.asks, is_ask));
+}
+
+std::shared_ptr<detail::Channel::Listener> Peer::listener() const {
+  const std::scoped_lock lock(mutex_);
+  return listener_.lock();
+}
+
+void Peer::report(const Marks& accepted) {
+  if (accepted == reported_ && !new_listener_) return;
+  std::unique_lock lock(mutex_);
+  const bool is_new = new_listener_.exchange(false);
+  const auto listener = listener_.lock();
+  const auto receipts = outbox_.take_receipts(accepted.kept);
+  lock.unlock();
+  const bool advanced = std::exchange(reported_, accepted).publication != accepted.publication;
+  release(receipts);
+  if (listener && is_new) listener->opened();
+  if (listener && advanced) listener->accepted(accepted.publication);
 }
 
 std::optional<Batch> Peer::take_frame(TimePoint now, bool& filling) {
@@ -222,7 +261,9 @@ void Peer::resume(std::string_view path) {
 
 Peer::Remains Peer::end_session() {
   std::unique_lock lock(mutex_);
-  Remains remains{.asks = std::exchange(outbox_.asks, {})};
+  Remains remains{.asks = std::exchange(outbox_.asks, {}), .listener = std::exchange(listener_, {}).lock()};
+  outbox_.take_receipts(std::numeric_limits<std::uint64_t>::max());
+  reported_ = {};
   while (auto batch = outbox_.take()) remains.unsent.push_back(std::move(*batch));
   outbox_.set_in_flight(0, 0);
   ++session_;
@@ -242,7 +283,7 @@ bool Peer::at_hard_limit(const Pause* pause) const {
   const QueueLimit& hard = runtime_->options().hard_limit;
   // A thread that keeps to the window must never meet the hard limit by that alone.
   const bool backed_up = outbox_.bytes() > wire::window;
-  return outbox_.asks.size() >= hard.messages ||
+  return outbox_.unanswered() >= hard.messages ||
          (backed_up && (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes)) ||
          (pause != nullptr && (pause->count >= hard.messages || pause->bytes >= hard.bytes));
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "counter.hpp"
 #include "remote/doorbell.hpp"
 #include "remote/outbox.hpp"
+#include "runtime/transport.hpp"
 #include "string_map.hpp"
 
 namespace askbus::remote {
@@ -13,6 +15,12 @@ struct Posted {
   std::optional<Error> refusal = {};
   bool crowded = false;
 };
+
+/// Answers and notices pass the hard limit, which may be low. This is what they are measured against.
+inline std::size_t backlog_limit(const EnvOptions& options) {
+  static const std::size_t usual = EnvOptions().hard_limit.bytes;
+  return std::max(options.hard_limit.bytes, usual) + options.max_message_size;
+}
 
 /// One incarnation of another env, as senders see it: its outbox, and which of its endpoints are full. It lasts from
 /// one session to the next. Any thread may call it; the part that is marked is the poll loop's.
@@ -32,8 +40,13 @@ class Peer final : public detail::Ledger, public std::enable_shared_from_this<Pe
   /// With `pending`, it gives the envelope an id, and keeps the ask until it is answered.
   Posted post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit);
 
-  /// Posts an answer, unless the session that asked has ended. Returns false if the outbox is too full for it.
-  bool answer(std::uint64_t session, wire::Envelope& envelope, bool past_hard_limit);
+  /// Posts what means something only in that session, such as an answer, unless it has ended. Returns false if the
+  /// outbox is too full for it.
+  bool post_in_session(std::uint64_t session, wire::Envelope& envelope, Weight weight, bool past_hard_limit);
+
+  /// Has `listener` told about the present session, or else the next. Returns that session.
+  std::uint64_t listen(std::weak_ptr<detail::Channel::Listener> listener);
+  [[nodiscard]] TimePoint heard() const { return heard_.get(); }
 
   std::shared_ptr<Ledger> share() override { return shared_from_this(); }
   void give_up(std::uint64_t id, ErrorCode why) override;
@@ -52,12 +65,22 @@ class Peer final : public detail::Ledger, public std::enable_shared_from_this<Pe
   struct Remains {
     std::vector<Batch> unsent;
     Outbox::Asks asks;
+    std::shared_ptr<detail::Channel::Listener> listener = {};
   };
 
   [[nodiscard]] std::uint64_t session() const;
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> frames_taken_and_started() const;
   [[nodiscard]] bool has_frames() const;
   [[nodiscard]] std::size_t backlog() const;
+
+  /// Whether anything that matters is undelivered, given the weight of what has been taken and not acknowledged.
+  [[nodiscard]] bool has_mail(Weight in_flight) const;
+
+  void set_heard(TimePoint time) { heard_.set(time); }
+  [[nodiscard]] std::shared_ptr<detail::Channel::Listener> listener() const;
+
+  /// The session is open, and the sends up to these have been accepted. Tells whoever has not heard so.
+  void report(const Marks& accepted);
 
   /// Sets `filling`, and gives nothing, if the next frame should be left open until the next look.
   std::optional<Batch> take_frame(TimePoint now, bool& filling);
@@ -93,12 +116,18 @@ class Peer final : public detail::Ledger, public std::enable_shared_from_this<Pe
   // Changed under the mutex, and read without it.
   std::atomic<bool> window_full_ = false;
   std::atomic<bool> any_paused_ = false;
+  std::atomic<bool> new_listener_ = false;
+
+  // Only the poll loop writes these.
+  Counter<TimePoint> heard_{TimePoint()};
+  Marks reported_;
 
   mutable detail::SpinLock mutex_;  // Guards the rest. Taken after a Line's, and before a Pending's or the Doorbell's.
   Outbox outbox_;
   bool loop_knows_ = false;  // That the outbox has frames.
   std::uint64_t session_ = 0;
   std::uint64_t progress_ = 0;
+  std::weak_ptr<detail::Channel::Listener> listener_;
   Waiters window_waiters_;
   StringMap<Pause> pauses_;
   std::size_t pause_bytes_ = 0;

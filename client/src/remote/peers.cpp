@@ -1,5 +1,6 @@
 #include "remote/peers.hpp"
 
+#include "remote/peer_channel.hpp"
 #include "remote/remote_recipient.hpp"
 #include "runtime/runtime.hpp"
 #include "text.hpp"
@@ -27,6 +28,11 @@ std::shared_ptr<detail::Recipient> Peers::select(const Uri& uri) {
   return std::make_shared<RemoteRecipient>(runtime_, std::move(destination), env, uri.path, 0);
 }
 
+std::shared_ptr<detail::Channel> Peers::open_channel(const EnvId& env,
+                                                     std::weak_ptr<detail::Channel::Listener> listener) {
+  return std::make_shared<PeerChannel>(peer(env.name, env.incarnation), std::move(listener));
+}
+
 void Peers::enlist(const std::shared_ptr<detail::Listing>& listing) {
   const Doorbell::Announcement announcement{listing->request().id, listing};
   doorbell_->add(&Doorbell::Requests::announcements, announcement) ? doorbell_->ring()
@@ -35,6 +41,14 @@ void Peers::enlist(const std::shared_ptr<detail::Listing>& listing) {
 
 void Peers::withdraw(std::uint64_t listing) {
   if (doorbell_->add(&Doorbell::Requests::announcements, Doorbell::Announcement{listing, {}})) doorbell_->ring();
+}
+
+void Peers::sync() {
+  if (doorbell_->add(&Doorbell::Requests::syncs, std::monostate())) doorbell_->ring();
+}
+
+void Peers::report(detail::Gap gap) {
+  if (doorbell_->add(&Doorbell::Requests::gaps, std::move(gap))) doorbell_->ring();
 }
 
 void Peers::flush(std::shared_ptr<Pending> done) {

@@ -16,8 +16,12 @@ class Peers final : public detail::Transport {
 
   std::shared_ptr<detail::Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid) override;
   std::shared_ptr<detail::Recipient> select(const Uri& uri) override;
+  std::shared_ptr<detail::Channel> open_channel(const EnvId& env,
+                                                std::weak_ptr<detail::Channel::Listener> listener) override;
   void enlist(const std::shared_ptr<detail::Listing>& listing) override;
   void withdraw(std::uint64_t listing) override;
+  void sync() override;
+  void report(detail::Gap gap) override;
   void flush(std::shared_ptr<Pending> done) override;
   void close(TimePoint deadline, std::shared_ptr<Pending> done) override;
 

@@ -1,5 +1,6 @@
 #include "remote/remote_recipient.hpp"
 
+#include "runtime/backpressure.hpp"
 #include "runtime/cell.hpp"
 #include "runtime/runtime.hpp"
 
@@ -24,12 +25,13 @@ RemoteRecipient::RemoteRecipient(std::shared_ptr<detail::Runtime> runtime, Desti
 
 double RemoteRecipient::deliver(const detail::Payload& message, const detail::Postmark& postmark) {
   const EnvOptions& options = runtime().options();
-  wire::Envelope envelope = address(message, postmark);
+  wire::Envelope envelope = address(runtime(), {.target = path(), .target_uid = uid()}, message, postmark);
   Posted posted;
   try {
     const Body body(message, options.max_message_size);
     envelope.body = body.view();
-    posted = line_.post(destination_, envelope, postmark.pending, message.name == detail::poison_pill_type);
+    const bool passes = message.name == detail::poison_pill_type || detail::passes_hard_limit(envelope.body.size());
+    posted = line_.post(destination_, envelope, postmark.pending, passes);
   } catch (const Error& why) {
     posted.refusal = why;
   }
@@ -42,18 +44,21 @@ void RemoteRecipient::signal(detail::Signal signal, const std::shared_ptr<Pendin
                           .route = {.target = path(), .target_uid = uid()}};
   if (signal == detail::Signal::stop) envelope.type = detail::stop_type;
   if (signal == detail::Signal::graceful_stop) envelope.type = detail::poison_pill_type;
+  if (signal == detail::Signal::graceful_stop && watcher->deadline() != never)
+    envelope.time_left_ms = wire::to_milliseconds(watcher->time_left());
   const Posted posted = line_.post(destination_, envelope, watcher, true);
   if (posted.refusal) give_up_on(runtime(), env_, envelope, watcher.get(), *posted.refusal);
 }
 
-wire::Envelope RemoteRecipient::address(const detail::Payload& message, const detail::Postmark& postmark) const {
-  wire::Envelope envelope{.route = {.target = path(), .target_uid = uid()}, .type = message.name};
-  if (postmark.sender != nullptr && &postmark.sender->runtime() == &runtime()) {
+wire::Envelope address(const detail::Runtime& runtime, const wire::Route& route, const detail::Payload& message,
+                       const detail::Postmark& postmark) {
+  wire::Envelope envelope{.route = route, .type = message.name};
+  if (postmark.sender != nullptr && &postmark.sender->runtime() == &runtime) {
     envelope.route.sender = postmark.sender->path();
     envelope.route.sender_uid = postmark.sender->uid();
   }
   if (postmark.traceparent) envelope.traceparent = *postmark.traceparent;
-  if (postmark.pending) {
+  if (postmark.pending && !postmark.is_receipt) {
     envelope.kind = wire::Kind::ask;
     if (postmark.pending->deadline() != never)
       envelope.time_left_ms = wire::to_milliseconds(postmark.pending->time_left());

@@ -19,6 +19,10 @@ class Body {
   std::string_view view_;
 };
 
+/// The envelope for a message that `runtime` posts along `route`, without its body.
+wire::Envelope address(const detail::Runtime& runtime, const wire::Route& route, const detail::Payload& message,
+                       const detail::Postmark& postmark);
+
 /// An endpoint of another env, or with a uid of 0 whatever is at a path there.
 class RemoteRecipient final : public detail::Recipient {
  public:
@@ -37,8 +41,6 @@ class RemoteRecipient final : public detail::Recipient {
   [[nodiscard]] std::string trouble() const override { return line_.trouble(destination_); }
 
  private:
-  [[nodiscard]] wire::Envelope address(const detail::Payload& message, const detail::Postmark& postmark) const;
-
   Destination destination_;
   Line& line_;
   EnvId env_;

@@ -9,7 +9,10 @@ namespace askbus::remote {
 class IncomingAsk final : public detail::Asker {
  public:
   IncomingAsk(std::shared_ptr<ReturnPath> path, const wire::Envelope& envelope, TimePoint deadline)
-      : path_(std::move(path)), id_(envelope.id), watches_(envelope.kind == wire::Kind::watch) {
+      : path_(std::move(path)),
+        id_(envelope.id),
+        watches_(envelope.kind == wire::Kind::watch),
+        weight_(watches_ && envelope.route.target.starts_with("/system/") ? Weight::none : Weight::mail) {
     deadline_ = deadline;
     const std::scoped_lock lock(path_->mutex_);
     path_->open_[id_] = this;
@@ -45,6 +48,13 @@ class IncomingAsk final : public detail::Asker {
     if (!answered_.exchange(true) && !withdrawn()) send_error(as_told(cause, begun_.get()));
   }
 
+  void turn_away(const Error& cause, const detail::Payload& message) override {
+    if (answered_.exchange(true) || withdrawn()) return;
+    wire::Buffer returned;
+    wire::Returned{id_, message.body}.write(returned);
+    send_error(as_told(cause, begun_.get()), returned.view());
+  }
+
   /// Adds the asks that were made on its behalf and must now be cancelled.
   void caller_has_gone(bool cancelled, Asks& dependents) {
     const std::scoped_lock lock(mutex_);
@@ -52,20 +62,22 @@ class IncomingAsk final : public detail::Asker {
   }
 
  private:
-  void send_error(const Error& error) {
-    answer({.kind = wire::Kind::error, .body = wire::encode_failure(error).view()}, true);
+  void send_error(const Error& error, std::string_view returned = {}) {
+    answer({.kind = wire::Kind::error, .body = wire::encode_failure(error).view(), .returned = returned}, true);
   }
 
   bool answer(wire::Envelope envelope, bool past_hard_limit) {
     envelope.id = id_;
     const std::shared_ptr<Peer>& peer = path_->peer_;
-    if (!watches_) return peer->answer(path_->session_, envelope, past_hard_limit);
-    return peer->line().answer(peer, path_->session_, envelope), true;  // Behind the target's last messages.
+    if (!watches_) return peer->post_in_session(path_->session_, envelope, weight_, past_hard_limit);
+    peer->line().post_in_session(peer, path_->session_, envelope, weight_);  // Behind the target's last messages.
+    return true;
   }
 
   const std::shared_ptr<ReturnPath> path_;
   const std::uint64_t id_;
   const bool watches_;
+  const Weight weight_;  // The env's own endpoints end with it, which its goodbye says too.
   Counter<bool> begun_;
   std::atomic<bool> answered_ = false;
 };
@@ -78,8 +90,17 @@ class Bundle final : public detail::ForeignMail {
       : path_(std::move(path)), run_(std::move(run)), askers_(std::move(askers)), reader_(run_.view()) {
     count = messages;
     bytes = static_cast<std::uint32_t>(run_.view().size());
+    path_->waiting_bytes_ += bytes;
     advance();
   }
+
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
+  ~Bundle() override {
+    path_->waiting_bytes_ -= run_.view().size();
+    if (path_->waiting_bytes_ == 0) path_->report_drained();
+  }
+  Bundle(const Bundle&) = delete;
+  Bundle& operator=(const Bundle&) = delete;
 
   detail::Payload front() override { return {.name = reader_->type, .body = reader_->body}; }
 
@@ -89,13 +110,28 @@ class Bundle final : public detail::ForeignMail {
     advance();
   }
 
-  void bounce(std::string_view target, std::string_view type, std::size_t run, const Error& why) override {
-    const wire::Buffer failure = wire::encode_failure(why);
-    wire::Envelope notice = dead_letter_notice(target, type, run, failure);
-    path_->peer_->answer(path_->session_, notice, true);
+  void bounce(std::string_view target, const Error& why) override {
+    const std::string_view rest = unread();
+    send_back(rest.substr(0, rest.size() - reader_.rest().size()), target, why);
+  }
+
+  void bounce_all(std::string_view target, const Error& why,
+                  const std::function<void(const detail::Payload&)>& each) override {
+    const std::string_view rest = unread();
+    detail::for_each_in(*this, [&] { each(front()); });
+    send_back(rest, target, why);
   }
 
  private:
+  /// From the message at the front on.
+  [[nodiscard]] std::string_view unread() const { return run_.view().substr(run_.view().size() - bytes); }
+
+  void send_back(std::string_view run, std::string_view target, const Error& why) const {
+    return_to_sender(run, target, why, [this](wire::Envelope& notice) {
+      path_->peer_->post_in_session(path_->session_, notice, Weight::mail, true);
+    });
+  }
+
   void advance() {
     reader_.next();
     if (!askers_.empty()) context.asker = std::move(askers_[askers_.size() - count]);
@@ -130,6 +166,25 @@ std::optional<Error> ReturnPath::overload() const {
                       quote(peer_->runtime().id().name), " (hard_limit)"));
 }
 
+void ReturnPath::when_drained(std::shared_ptr<detail::Asker> asker) {
+  {
+    const std::scoped_lock lock(mutex_);
+    drain_waiters_.push_back(std::move(asker));
+    has_drain_waiters_ = true;
+  }
+  if (waiting_bytes_ == 0) report_drained();
+}
+
+void ReturnPath::report_drained() {
+  if (!has_drain_waiters_) return;
+  std::unique_lock lock(mutex_);
+  if (waiting_bytes_ > 0) return;
+  has_drain_waiters_ = false;
+  const Askers waiters = std::exchange(drain_waiters_, {});
+  lock.unlock();
+  for (const auto& waiter : waiters) detail::fulfil(*waiter, std::monostate());
+}
+
 void ReturnPath::withdraw(std::optional<std::uint64_t> id, bool cancelled) {
   std::vector<std::shared_ptr<Pending>> dependents;
   std::unique_lock lock(mutex_);
@@ -139,10 +194,22 @@ void ReturnPath::withdraw(std::optional<std::uint64_t> id, bool cancelled) {
   Pending::cancel_all(std::move(dependents), "the ask being handled was cancelled");
 }
 
-wire::Envelope dead_letter_notice(std::string_view target, std::string_view type, std::size_t run,
-                                  const wire::Buffer& failure) {
-  return {
-      .kind = wire::Kind::dead_letter, .route = {.target = target}, .id = run, .type = type, .body = failure.view()};
+void return_to_sender(std::string_view run, std::string_view target, const Error& why,
+                      const std::function<void(wire::Envelope&)>& tell, bool has_receipts) {
+  const wire::Buffer failure = wire::encode_failure(why);
+  wire::EnvelopeReader message(run);
+  for (bool more = message.next(); more;) {
+    wire::Envelope notice{
+        .kind = wire::Kind::dead_letter, .route = {.target = target}, .type = message->type, .body = failure.view()};
+    wire::Buffer returned;
+    do {
+      ++notice.id;
+      wire::Returned{has_receipts ? message->id : 0, message->body}.write(returned);
+      more = message.next();
+    } while (more && message->type == notice.type && returned.size() < wire::full_frame);
+    notice.returned = returned.view();
+    tell(notice);
+  }
 }
 
 }  // namespace askbus::remote

@@ -38,11 +38,17 @@ class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
   /// Mail for the `count` envelopes of `run`. If they are asks, each has its asker.
   std::unique_ptr<detail::Mail> make_mail(SharedBytes run, std::uint32_t count, Askers askers);
 
+  /// How much of that is still in inboxes.
+  [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
+
   /// Whether one more ask may be opened.
   [[nodiscard]] bool has_room() const { return open_count_.get() < most_open_; }
 
   /// Why no more asks or watches are taken, if the peer has as many open as it may.
   [[nodiscard]] std::optional<Error> overload() const;
+
+  /// Answers `asker` once all the mail of this session has left its inboxes.
+  void when_drained(std::shared_ptr<detail::Asker> asker);
 
   /// With no `id`, all of them.
   void withdraw(std::optional<std::uint64_t> id, bool cancelled);
@@ -51,16 +57,22 @@ class ReturnPath : public std::enable_shared_from_this<ReturnPath> {
   friend class IncomingAsk;
   friend class Bundle;
 
+  void report_drained();
+
   const std::shared_ptr<Peer> peer_;
   const std::uint64_t session_;
   const std::size_t most_open_;
+  std::atomic<std::size_t> waiting_bytes_ = 0;
+  std::atomic<bool> has_drain_waiters_ = false;
   detail::SpinLock mutex_;  // Guards the rest. An ask takes it as it is destroyed, so those in the table are whole.
   ById<IncomingAsk*> open_;
+  Askers drain_waiters_;
   Counter<std::size_t> open_count_;  // Not the table's size: a peer can use an id twice.
 };
 
-/// Tells a sender that a `run` of its messages came to nothing. It points into `failure`.
-wire::Envelope dead_letter_notice(std::string_view target, std::string_view type, std::size_t run,
-                                  const wire::Buffer& failure);
+/// Gives `tell` the dead letters that return a run of sent envelopes to their sender: one for each stretch of one type.
+/// With `has_receipts` their ids go back too, by which the sender finds its own copies.
+void return_to_sender(std::string_view run, std::string_view target, const Error& why,
+                      const std::function<void(wire::Envelope&)>& tell, bool has_receipts = false);
 
 }  // namespace askbus::remote

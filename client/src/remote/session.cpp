@@ -41,6 +41,7 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   take_ack(header, in_order || !accepting_);
   if (!ending_ && header.has(Header::goodbye)) {
     wire_.transmit(route, reset_for(header), {});
+    peer_has_left_ = true;
     ending_ = Error(ErrorCode::shutting_down, "its env has shut down", !in_order);
   }
   if (ending_) return Heard::nothing_new;
@@ -81,6 +82,7 @@ void Session::take_ack(const Header& header, bool in_order) {
   for (; acknowledged_ < header.ack; ++acknowledged_) {
     unacknowledged_bytes_ -= unacknowledged_.front().batch.bytes.size();
     unacknowledged_count_ -= unacknowledged_.front().batch.count;
+    accepted_.raise(unacknowledged_.front().batch.marks);
     unacknowledged_.pop_front();
   }
 }
@@ -195,6 +197,12 @@ void Session::abort(const Error& why) {
   if (!has_opened()) return;
   const std::uint64_t last_word = why.code() == ErrorCode::shutting_down ? Header::goodbye : Header::reset;
   for (const LinkId route : route_ ? std::vector{*route_} : wire_.routes()) signal(route, last_word);
+}
+
+Weight Session::unacknowledged_weight() const {
+  Weight weight = Weight::none;
+  for (const Sent& sent : unacknowledged_) weight = std::max(weight, sent.batch.weight);
+  return weight;
 }
 
 std::vector<Batch> Session::take_unacknowledged() {

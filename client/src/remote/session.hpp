@@ -93,6 +93,11 @@ class Session {
   /// The frames up to this one are acknowledged, and whatever the peer said on accepting them has been heard.
   [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
 
+  [[nodiscard]] const Marks& accepted() const { return accepted_; }
+  [[nodiscard]] Weight unacknowledged_weight() const;
+  [[nodiscard]] bool peer_has_left() const { return peer_has_left_; }
+  [[nodiscard]] TimePoint heard() const { return heard_; }
+
   /// Why it has ended, or null. Its may_have_run() is about the frames that are left.
   [[nodiscard]] const Error* ending() const { return ending_ ? &*ending_ : nullptr; }
   std::vector<Batch> take_unacknowledged();
@@ -130,6 +135,7 @@ class Session {
   bool opening_ = false;
   bool accepting_ = true;
   bool leaving_ = false;
+  bool peer_has_left_ = false;
   std::optional<Error> ending_;
 
   std::optional<LinkId> route_;  // None while a search is on.
@@ -141,6 +147,7 @@ class Session {
   std::size_t unacknowledged_bytes_ = 0;
   std::size_t unacknowledged_count_ = 0;
   std::uint64_t acknowledged_ = 0;
+  Marks accepted_;
 
   std::uint64_t received_ = 0;
   std::size_t bytes_to_acknowledge_ = 0;

@@ -48,6 +48,13 @@ void hold_for(const std::shared_ptr<Recipient>& target, double overdraft) {
     sender->hold().overdrew(target, overdraft);
 }
 
+bool passes_hard_limit(std::size_t bytes) {
+  if (bytes < 64 * kib || this_thread().trying) return false;
+  if (this_thread().passing_on) return true;
+  Cell* const sender = this_thread().cell;
+  return sender != nullptr ? !sender->hold().holds() && !sender->told_to_stop() : this_thread().may_block;
+}
+
 void slow_down_for(const std::shared_ptr<Recipient>& target, double overdraft) {
   if (this_thread().trying) return;
   if (waits_for_room()) {

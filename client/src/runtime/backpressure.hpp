@@ -15,6 +15,10 @@ std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, con
 /// Holds the endpoint whose turn this is, if there is one, for having gone `overdraft` past the limit of `target`.
 void hold_for(const std::shared_ptr<Recipient>& target, double overdraft);
 
+/// Whether a message of this size may pass a hard limit, because it is large and its sender is about to give way for
+/// it. A few such senders fill any limit between them, and none of them could have known.
+bool passes_hard_limit(std::size_t bytes);
+
 /// Waits or holds, after the fact.
 void slow_down_for(const std::shared_ptr<Recipient>& target, double overdraft);
 

@@ -56,8 +56,8 @@ void DeadLetters::bury(const Recipient& target, const Payload& message, Mail* ma
   if (mail != nullptr && mail->context.asker && mail->context.asker->hand_back(why)) return;
   publish(target.uri(), message, why);
   if (mail == nullptr) return;
-  if (mail->context.asker) return mail->context.asker->fail(why);
-  if (auto* foreign = dynamic_cast<ForeignMail*>(mail)) foreign->bounce(target.path(), message.name, 1, why);
+  if (mail->context.asker) return mail->context.asker->turn_away(why, message);
+  if (auto* foreign = dynamic_cast<ForeignMail*>(mail)) foreign->bounce(target.path(), why);
 }
 
 void DeadLetters::bury_all(const Recipient& target, Mail& mail, const Error& why) {
@@ -66,13 +66,12 @@ void DeadLetters::bury_all(const Recipient& target, Mail& mail, const Error& why
   if (foreign == nullptr || mail.context.asker)
     return for_each_in(mail, [&] { bury(target, mail.front(), &mail, why); });
   const std::string uri = target.uri();
-  for_each_run(
-      mail, [&](const Payload& message) { publish(uri, message, why); },
-      [&](std::string_view type, std::size_t run) { foreign->bounce(target.path(), type, run, why); });
+  foreign->bounce_all(target.path(), why, [&](const Payload& message) { publish(uri, message, why); });
 }
 
 void DeadLetters::publish(const std::string& target, const Payload& message, const Error& why) {
   if (message.name == Inspect::askbus_type_name()) return;
+  if (message.name == drain_type) return;
   if (message.name == identify_type) return;              // A lookup that fails has lost nobody's message.
   if (message.name.starts_with("askbus.files.")) return;  // Nor has a transfer, whose Future tells of it.
   remember(target, message.name, why.code());
@@ -85,7 +84,7 @@ void DeadLetters::publish(const std::string& target, const Payload& message, con
                       .may_have_run = why.may_have_run(),
                       .text = why.what(),
                       .mail = held ? box_message(message) : nullptr};
-    const std::size_t bytes = message.body.size() + letter.text.size() + target.size();
+    const std::size_t bytes = (letter.mail ? letter.mail->bytes : 0) + letter.text.size() + target.size();
     if (hand_to_office(std::move(letter), bytes)) return;
   }
   log(target, message.name, why);

@@ -56,6 +56,9 @@ class Engine {
     return TimePoint(std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec));
   }
 
+  /// The time since an epoch that other machines share, more or less.
+  [[nodiscard]] virtual Duration wall_clock() const { return now().time_since_epoch(); }
+
   [[nodiscard]] Duration roughness() const { return roughness_; }
 
   Baton& baton() { return baton_; }
@@ -86,5 +89,19 @@ class Engine {
   Duration roughness_;
   Baton baton_;
 };
+
+/// Has the system thread call `function` at that time, and never from within this call. Not if the env ends first.
+template <class Function>
+void run_at(Engine& engine, TimePoint time, Function function) {
+  class Once final : public Alarm {
+   public:
+    explicit Once(Function&& function) : function_(std::move(function)) {}
+    void ring() override { function_(); }
+
+   private:
+    Function function_;
+  };
+  engine.timers().arm(std::make_shared<Once>(std::move(function)), time);
+}
 
 }  // namespace askbus::detail

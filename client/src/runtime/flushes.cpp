@@ -18,6 +18,8 @@ Future<std::size_t> Flushes::start(const std::shared_ptr<Recipient>& anchor) {
     lock.unlock();
     fulfil<std::size_t>(*given_up, now - before);
   }));
+  // Groups wait for acknowledgements, which a flush of the transport asks for at once.
+  if (const auto transport = runtime.directory()) transport->flush(make_promise(anchor, {}, forever));
   runtime.groups().keep_until_posted({nullptr, [&runtime, delivered](void*) {
                                         const std::shared_ptr<Transport> transport = runtime.transport();
                                         transport ? transport->flush(delivered) : delivered->reply({});

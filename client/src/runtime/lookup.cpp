@@ -117,7 +117,7 @@ void start_lookup_endpoint(Cell& system) {
 Future<Refs> identify(Runtime& runtime, const Uri& uri, std::optional<Duration> timeout) {
   if (!uri.cluster.empty()) {
     return std::make_shared<ServiceRecipient>(runtime.shared_from_this(), uri)
-        ->members(std::nullopt, timeout.value_or(runtime.options().ask_timeout));
+        ->members({.any_will_do = true}, timeout.value_or(runtime.options().ask_timeout));
   }
   if (runtime.is_local(uri)) {
     const auto refs = make_promise<Refs>(about(runtime, uri), {}, forever);

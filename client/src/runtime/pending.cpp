@@ -196,7 +196,7 @@ Asker::Asks Pending::give_up(ErrorCode code, const std::string& why) {
 void Pending::finish(std::unique_lock<SpinLock>& lock) {
   // Before anyone can see that it is done, so that no table still counts it then.
   if (limit_.count() > 0) runtime()->engine().timers().disarm(*this);
-  if (keeper_) keeper_->ended();
+  if (keeper_) keeper_->ended(cause_.get());
   if (cause_ && is_ask_) ++runtime()->tally().failed_asks;
   done_.store(true, std::memory_order_release);  // For done(), which takes no lock.
   std::unique_ptr<Job> job = std::move(job_);

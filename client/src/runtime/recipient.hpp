@@ -9,13 +9,17 @@ namespace askbus::detail {
 inline constexpr std::string_view poison_pill_type = "askbus.PoisonPill";
 inline constexpr std::string_view stop_type = "askbus.Stop";
 inline constexpr std::string_view identify_type = "askbus.Identify";
+inline constexpr std::string_view drain_type = "askbus.Drain";
 inline constexpr std::string_view missed_type = "askbus.Missed";
 
 /// What goes with a message as it is posted.
 struct Postmark {
-  Cell* sender;
+  Cell* sender = nullptr;
   const std::shared_ptr<Pending>& pending;  ///< Null for a send.
   const std::shared_ptr<const std::string>& traceparent;
+
+  /// For another env only: it is a send all the same, and `pending` ends when an inbox has taken it.
+  bool is_receipt = false;
 };
 
 /// Requests that overtake mail. The last two are answered when the endpoint has ended.

@@ -17,13 +17,13 @@ Future<std::vector<RpcEndpointRef>> Selection::identify() const {
   const std::optional<Duration> timeout = remote_.target_.timeout;
   if (uri_.cluster.empty()) return detail::identify(*runtime_, uri_, timeout);
   return static_cast<detail::ServiceRecipient&>(*remote_.recipient())
-      .members(std::nullopt, timeout.value_or(runtime_->options().ask_timeout));
+      .members({}, timeout.value_or(runtime_->options().ask_timeout));
 }
 
 Future<std::vector<RpcEndpointRef>> Selection::next_change(std::vector<RpcEndpointRef> known) const {
   check_is_service("next_change");
   return static_cast<detail::ServiceRecipient&>(*remote_.recipient())
-      .members(std::move(known), remote_.target_.timeout.value_or(forever));
+      .members({.unlike = std::move(known)}, remote_.target_.timeout.value_or(forever));
 }
 
 Selection Selection::with_key(std::string_view key) const {

@@ -20,8 +20,9 @@ struct ThisThread {
   const Context* context = nullptr;  ///< That of the message being handled.
   bool may_block = true;             ///< False on the pool, the system thread and the poll loop.
 
-  bool trying = false;     ///< In try_send or try_ask, which neither wait nor hold.
-  int late_callbacks = 0;  ///< How many callbacks have led to this one since their env ended.
+  bool trying = false;      ///< In try_send or try_ask, which neither wait nor hold.
+  bool passing_on = false;  ///< It posts what has been accepted already, for senders that have gone on.
+  int late_callbacks = 0;   ///< How many callbacks have led to this one since their env ended.
 
   const Executor* pool = nullptr;  ///< The pool that this thread works in, as its worker number `worker`.
   std::size_t worker = 0;

@@ -27,6 +27,7 @@ class ThreadedEngine final : public Engine {
   ThreadedEngine& operator=(const ThreadedEngine&) = delete;
 
   [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
+  [[nodiscard]] Duration wall_clock() const override { return std::chrono::system_clock::now().time_since_epoch(); }
   std::shared_ptr<Executor> pool() override { return pool_; }
   std::shared_ptr<Executor> system_thread() override { return system_; }
 

@@ -8,6 +8,44 @@
 
 namespace askbus::detail {
 
+/// One session with another env, for a sender that numbers its messages and keeps them until they are accepted. What
+/// is lost with the session makes no dead letter. Any thread may call it, and no call but tell_when_room() calls back.
+class Channel {
+ public:
+  /// The poll loop calls it, with no lock held.
+  class Listener {
+   public:
+    struct Ending {
+      Error why;
+      bool said_goodbye;
+      std::uint64_t last_that_may_have_run;
+      std::optional<TimePoint> heard;  ///< When the env last was, if the session ever opened.
+    };
+
+    virtual ~Listener() = default;
+    virtual void opened() = 0;
+
+    /// All up to this one are in inboxes, or have come back as dead letters.
+    virtual void accepted(std::uint64_t number) = 0;
+
+    /// This one could not leave.
+    virtual void refused(std::uint64_t number, const Error& why) = 0;
+    virtual void ended(const Ending& ending) = 0;
+  };
+
+  virtual ~Channel() = default;
+
+  /// The message is encoded, and each number is greater than the last. Does nothing once the session has ended.
+  virtual void send(std::uint64_t number, std::string_view path, const Payload& message, const Postmark& postmark) = 0;
+
+  [[nodiscard]] virtual bool has_room(std::string_view path) const = 0;
+  [[nodiscard]] virtual Pressure pressure(std::string_view path) const = 0;
+  virtual void tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter) = 0;
+
+  /// When anything last came from the env.
+  [[nodiscard]] virtual TimePoint heard() const = 0;
+};
+
 /// The way to other envs. Any thread may call it.
 class Transport {
  public:
@@ -19,9 +57,16 @@ class Transport {
   /// Whatever is at the URI when a message gets there. With an address, the env's name may be empty.
   virtual std::shared_ptr<Recipient> select(const Uri& uri) = 0;
 
+  /// It replaces any other to that env. The session opens once something is posted to the env.
+  virtual std::shared_ptr<Channel> open_channel(const EnvId& env, std::weak_ptr<Channel::Listener> listener) = 0;
+
   /// Has the brokers keep the listing, for as long as it lives. Enlisting it again asks them again.
   virtual void enlist(const std::shared_ptr<Listing>& listing) = 0;
   virtual void withdraw(std::uint64_t listing) = 0;
+
+  /// Has the brokers confirm that the lists are up to date, which the env's Publisher is then told.
+  virtual void sync() = 0;
+  virtual void report(Gap gap) = 0;
 
   /// Answers `done` once all that was posted so far is in an inbox or has been given up.
   virtual void flush(std::shared_ptr<Pending> done) = 0;
@@ -33,27 +78,18 @@ class Transport {
 /// Mail from another env, which is told when it comes to nothing.
 class ForeignMail : public Mail {
  public:
-  /// For a `run` of sent messages of one type.
-  virtual void bounce(std::string_view target, std::string_view type, std::size_t run, const Error& why) = 0;
+  /// Returns the sent message at its front.
+  virtual void bounce(std::string_view target, const Error& why) = 0;
+
+  /// Uses itself up: calls `each` with every sent message, and returns them all.
+  virtual void bounce_all(std::string_view target, const Error& why,
+                          const std::function<void(const Payload&)>& each) = 0;
 };
 
 /// Uses up `mail`, and calls `each()` with every message at its front.
 template <class Each>
 void for_each_in(Mail& mail, const Each& each) {
   for (each(); mail.count > 1; each()) mail.pop();
-}
-
-/// Uses up `mail`: calls `each(payload)` for every message, and `run(type, count)` for every stretch of one type.
-template <class Each, class Run>
-void for_each_run(Mail& mail, const Each& each, const Run& run) {
-  std::string_view type = mail.front().name;
-  for (std::size_t count = 0;; mail.pop()) {
-    const Payload message = mail.front();
-    if (message.name != type) run(std::exchange(type, message.name), std::exchange(count, 0));
-    ++count;
-    each(message);
-    if (mail.count == 1) return run(type, count);
-  }
 }
 
 /// What an RpcEnv is put together from, in place of threads and sockets.

@@ -63,7 +63,8 @@ void Listener::admit(LinkId link) {
                               .name = self_.name,
                               .incarnation = self_.incarnation,
                               .max_message_size = self_.max_message_size,
-                              .principal = links_.at(link).info.principal};
+                              .principal = links_.at(link).info.principal,
+                              .features = self_.features};
   send(link, wire::encode_frame(welcome).view());
 }
 
@@ -84,6 +85,11 @@ void Listener::send(LinkId link, zmq::message_t frame, Router::Worth worth) {
   const Socket::Sent sent = router_.send(found->second.connection, std::move(frame), worth);
   if (sent == Socket::Sent::gone) gone_.try_emplace(link, now_);
   if (sent == Socket::Sent::full && worth == Router::Worth::vital) found->second.overrun = true;
+}
+
+bool Listener::congested(LinkId link) const {
+  const auto found = links_.find(link);
+  return found != links_.end() && router_.vital_backlog(found->second.connection) >= Router::max_vital_backlog / 16;
 }
 
 TimePoint Listener::tick(TimePoint now) {
@@ -144,7 +150,7 @@ void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
 }
 
 void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole) {
-  link.heard = now_;
+  link.info.heard = now_;
   const auto* session = frame.as<wire::SessionHeader>();
   if (frame.as<wire::Bye>() != nullptr) {
     close(id, "it said bye", true);
@@ -164,7 +170,9 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   } catch (const Error& why) {
     return refuse(connection, hello.name, why);
   }
-  const LinkInfo info = LinkInfo::from(hello, doorman_ ? doorman_->rights_of(whole) : Rights());
+  LinkInfo info = LinkInfo::from(hello, doorman_ ? doorman_->rights_of(whole) : Rights());
+  info.timeout = std::min(wire::from_milliseconds(hello.timeout_ms), longest_timeout);
+  info.heard = now_;
   std::optional<Error> refusal = denial_of(info);
   if (!refusal) refusal = lack_of_room_for(info);
   if (refusal) return refuse(connection, info.name, *refusal);
@@ -176,9 +184,7 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   links_[id] = {.connection = connection,
                 .key = std::string(doorman_ ? Doorman::key_of(whole) : ""),
                 .info = info,
-                .descriptor = descriptor,
-                .timeout = std::min(wire::from_milliseconds(hello.timeout_ms), longest_timeout),
-                .heard = now_};
+                .descriptor = descriptor};
   by_connection_[connection] = id;
   by_descriptor_.emplace(descriptor, id);
   loop_.log.info("link of ", quote(info.name), " opened", origin_of(whole, info));
@@ -239,7 +245,7 @@ void Listener::close_gone(TimePoint heard_before) {
   if (gone_.empty()) return;
   std::vector<LinkId> read_out;
   for (const auto& [id, since] : gone_) {
-    if (std::max(since, links_.at(id).heard) < heard_before) read_out.push_back(id);
+    if (std::max(since, links_.at(id).info.heard) < heard_before) read_out.push_back(id);
   }
   for (const LinkId id : read_out) close(id, "its connection closed");
 }
@@ -247,9 +253,9 @@ void Listener::close_gone(TimePoint heard_before) {
 void Listener::check_silence() {
   std::vector<LinkId> silent;
   for (const auto& [id, link] : links_) {
-    if (now_ - link.heard >= link.timeout || link.overrun) {
+    if (now_ - link.info.heard >= link.info.timeout || link.overrun) {
       silent.push_back(id);
-    } else if (now_ - link.heard >= link.timeout / 5) {
+    } else if (now_ - link.info.heard >= link.info.timeout / 5) {
       send(id, wire::encode_frame(wire::Ping{}).view());  // Finds a close whose hint was missed.
     }
   }

@@ -43,6 +43,7 @@ class Listener final : public InboundLinks {
   void reject(LinkId link, const Error& why) override;
   void send(LinkId link, std::string_view frame) override { send(link, zmq::message_t(frame), Router::Worth::vital); }
   void send(LinkId link, zmq::message_t frame, Router::Worth worth = Router::Worth::repeatable);
+  [[nodiscard]] bool congested(LinkId link) const override;
 
   TapPoint& tap_point() { return tap_point_; }
 
@@ -61,8 +62,6 @@ class Listener final : public InboundLinks {
     std::string key;  ///< As the Doorman names it.
     LinkInfo info;
     int descriptor = -1;
-    Duration timeout{};
-    TimePoint heard;
     bool admitted = false;
     bool overrun = false;  ///< It has missed a vital frame, and must start over.
   };

@@ -79,6 +79,11 @@ bool Router::make_room(const Backlog& backlog, std::size_t reserve) {
   return true;
 }
 
+std::size_t Router::vital_backlog(const std::string& connection) const {
+  const auto backlog = backlogs_.find(connection);
+  return backlog == backlogs_.end() ? 0 : backlog->second.vital_bytes;
+}
+
 void Router::forget(const std::string& connection) {
   if (const auto backlog = backlogs_.extract(connection)) total_backlog_ -= backlog.mapped().bytes;
 }

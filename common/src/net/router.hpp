@@ -42,6 +42,8 @@ class Router {
   /// Queues nothing, for strangers.
   void send_or_drop(const std::string& connection, zmq::message_t frame) { send_now(connection, frame); }
 
+  [[nodiscard]] std::size_t vital_backlog(const std::string& connection) const;
+
   /// Drops what is queued for the connection.
   void forget(const std::string& connection);
 

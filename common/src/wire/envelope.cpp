@@ -12,6 +12,7 @@ using detail::Head;
 
 constexpr std::size_t required_fields = 6;
 constexpr std::string_view trace_header = "traceparent";
+constexpr std::string_view returned_header = "returned";
 
 [[noreturn]] void too_long(std::string_view what, std::size_t limit) {
   throw Error(ErrorCode::bad_message, concat("its ", what, " is longer than ", limit, " bytes"));
@@ -35,16 +36,32 @@ std::string_view to_string(Kind kind) {
 
 void write_envelope(detail::Buffer& frame, const Envelope& envelope) {
   detail::Writer out(frame);
-  const Head fields = Head::array(required_fields + (envelope.traceparent.empty() ? 0 : 1));
+  const std::size_t headers = (envelope.traceparent.empty() ? 0 : 1) + (envelope.returned.empty() ? 0 : 1);
+  const Head fields = Head::array(required_fields + (headers == 0 ? 0 : 1));
   out.put(fields, Head::natural(static_cast<std::uint8_t>(envelope.kind)),
           envelope.same_route ? Head() : Head::array(std::tuple_size_v<decltype(Route().fields())>));
   if (!envelope.same_route) write_fields(out, Route(envelope.route).fields());
   out.put(Head::natural(envelope.id), Head::natural(envelope.time_left_ms), Head::text(envelope.type.size()),
           envelope.type, Head::binary(envelope.body.size()), envelope.body);
-  if (envelope.traceparent.empty()) return;
-  out.map(1);
-  out.text(trace_header);
-  out.text(envelope.traceparent);
+  if (headers == 0) return;
+  out.map(headers);
+  if (!envelope.traceparent.empty()) {
+    out.text(trace_header);
+    out.text(envelope.traceparent);
+  }
+  if (envelope.returned.empty()) return;
+  out.text(returned_header);
+  out.binary(envelope.returned);
+}
+
+void Returned::write(detail::Buffer& run) const {
+  detail::Writer(run).put(Head::array(2), Head::natural(id), Head::binary(body.size()), body);
+}
+
+Returned Returned::read(detail::Reader& run) {
+  Returned message;
+  read_fields(run, run.array(), std::tie(message.id, message.body));
+  return message;
 }
 
 bool EnvelopeReader::next() {
@@ -60,7 +77,7 @@ bool EnvelopeReader::next() {
   envelope_.type = in.bytes();
   check_length("type name", envelope_.type, max_name_length);
   envelope_.body = in.bytes();
-  envelope_.traceparent = {};
+  envelope_.traceparent = envelope_.returned = {};
   in_ = in;
   if (count > required_fields) read_headers();
   for (; count > required_fields + 1; --count) in_.skip();
@@ -77,7 +94,10 @@ detail::Reader EnvelopeReader::read_route(detail::Reader in) {
 void EnvelopeReader::read_headers() {
   if (in_.skip_nil()) return;
   for (std::size_t left = in_.map(); left > 0; --left) {
-    if (in_.bytes() == trace_header) {
+    const std::string_view name = in_.bytes();
+    if (name == returned_header) {
+      envelope_.returned = in_.bytes();
+    } else if (name == trace_header) {
       envelope_.traceparent = in_.bytes();
       check_length(trace_header, envelope_.traceparent, max_name_length);
     } else {

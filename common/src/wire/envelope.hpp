@@ -46,6 +46,21 @@ struct Envelope {
   std::string_view type;
   std::string_view body;
   std::string_view traceparent;
+  std::string_view
+      returned;  ///< With an error or a dead letter: the messages that did not run, as Returned writes them.
+
+  [[nodiscard]] std::size_t load() const { return body.size() + returned.size(); }
+};
+
+/// A message on its way back to its sender.
+struct Returned {
+  std::uint64_t id = 0;
+  std::string_view body;
+
+  void write(detail::Buffer& run) const;
+
+  /// Throws bad_message.
+  static Returned read(detail::Reader& run);
 };
 
 void write_envelope(detail::Buffer& frame, const Envelope& envelope);

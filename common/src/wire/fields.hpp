@@ -6,6 +6,8 @@
 #include <askbus/error.hpp>
 
 #include <algorithm>
+#include <array>
+#include <span>
 #include <tuple>
 #include <type_traits>
 
@@ -42,6 +44,39 @@ void read_fields(detail::Reader& in, std::size_t count, const Fields& fields) {
   if (count < std::tuple_size_v<Fields>) throw Error(ErrorCode::bad_message, "it has too few fields");
   std::apply([&](auto&... field) { (read_field(in, field), ...); }, fields);
   for (count -= std::tuple_size_v<Fields>; count > 0; --count) in.skip();
+}
+
+/// The numbers that follow a struct's fields() and that a writer may leave out, which makes them 0.
+template <class Struct>
+auto extras_of(Struct& value) {
+  if constexpr (requires { value.extras(); }) {
+    return value.extras();
+  } else {
+    return std::array<std::uint64_t*, 0>();
+  }
+}
+
+/// Writes an array of `before`, the fields, and the extras up to the last that is not 0.
+template <class Struct, class... Before>
+void write_struct(detail::Writer& out, Struct& value, const Before&... before) {
+  const auto extras = extras_of(value);
+  std::span<std::uint64_t* const> used(extras);
+  while (!used.empty() && *used.back() == 0) used = used.first(used.size() - 1);
+  out.array(sizeof...(Before) + std::tuple_size_v<decltype(value.fields())> + used.size());
+  write_fields(out, std::tuple_cat(std::tie(before...), value.fields()));
+  for (const std::uint64_t* const extra : used) out.natural(*extra);
+}
+
+/// Reads `count` values. An extra that is not a number is skipped, like any field that is not known.
+template <class Struct>
+void read_struct(detail::Reader& in, std::size_t count, Struct& value) {
+  const std::size_t required = std::min(count, std::tuple_size_v<decltype(value.fields())>);
+  read_fields(in, required, value.fields());
+  const auto extras = extras_of(value);
+  for (std::size_t index = 0; index < count - required; ++index) {
+    const detail::Item item = detail::Reader(in.skip()).next();
+    if (index < extras.size() && item.kind == detail::Item::Kind::natural) *extras.at(index) = item.number;
+  }
 }
 
 }  // namespace askbus::wire

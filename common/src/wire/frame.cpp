@@ -19,7 +19,7 @@ Frame decode_frame(std::string_view bytes) {
   const std::size_t count = in.array();
   if (count == 0) throw Error(ErrorCode::bad_message, "it has no kind");
   Frame frame{.header = blank_header(in.natural(), std::make_index_sequence<std::variant_size_v<Header>>())};
-  std::visit([&](auto& header) { read_fields(in, count - 1, header.fields()); }, frame.header);
+  std::visit([&](auto& header) { read_struct(in, count - 1, header); }, frame.header);
   frame.payload = in.rest();
   return frame;
 }
@@ -28,13 +28,7 @@ Buffer encode_frame(Header header, std::string_view payload) {
   Buffer frame;
   frame.reserve(payload.size() + 64);
   detail::Writer out(frame);
-  std::visit(
-      [&](auto& kind) {
-        out.array(1 + std::tuple_size_v<decltype(kind.fields())>);
-        out.natural(header.index());
-        write_fields(out, kind.fields());
-      },
-      header);
+  std::visit([&](auto& kind) { write_struct(out, kind, header.index()); }, header);
   frame.write(payload);
   return frame;
 }

@@ -49,8 +49,10 @@ struct Welcome {
   std::uint64_t incarnation = 0;
   std::uint64_t max_message_size = default_max_message_size;
   std::string_view principal = {};  ///< The name of the dialler's key, which its session frames must carry.
+  std::uint64_t features = 0;
 
   auto fields() { return std::tie(version, role, name, incarnation, max_message_size, principal); }
+  auto extras() { return std::array{&features}; }
 };
 
 /// The listener will not have this link.
@@ -141,7 +143,7 @@ struct Unknown {
 
 /// The index of each alternative is its kind on the wire.
 using Header = std::variant<Hello, Welcome, Reject, Ping, Pong, Bye, Locate, Presence, SessionHeader, TapRecord, Join,
-                            Follow, Withdraw, Members, Heard, Settled, Unknown>;
+                            Follow, Withdraw, Members, Heard, Settled, Sync, Gap, Unknown>;
 
 /// A frame as read. It points into the bytes that it was read from.
 struct Frame {

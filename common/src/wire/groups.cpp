@@ -31,15 +31,14 @@ void check(const Member& member) {
 
 void write_member(detail::Buffer& payload, Member member) {
   detail::Writer out(payload);
-  out.array(std::tuple_size_v<decltype(member.fields())>);
-  write_fields(out, member.fields());
+  write_struct(out, member);
 }
 
 std::vector<Member> read_members(std::string_view payload) {
   std::vector<Member> members;
   for (detail::Reader in(payload); !in.at_end();) {
     Member& member = members.emplace_back();
-    read_fields(in, in.array(), member.fields());
+    read_struct(in, in.array(), member);
     member.join.kind == GroupKind::envs ? check_env_name(member.env) : check(member);
   }
   return members;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <askbus/detail/buffer.hpp>
+#include <askbus/time.hpp>
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <tuple>
@@ -12,6 +14,15 @@ namespace askbus::wire {
 
 /// Joins and follows that a broker keeps for one link.
 inline constexpr std::size_t max_listings = 65'536;
+
+/// A publication that may have arrived is sent again only for so long, so that subscribers can forget its publisher.
+inline constexpr Duration resend_horizon = std::chrono::minutes(1);
+
+/// What one side can do beyond the minimal client. They are summed.
+enum Feature : std::uint8_t {
+  syncs = 1,                  ///< In a broker's welcome: it answers a Sync, and passes on a Gap.
+  numbered_publications = 2,  ///< In a join: the env discards a publication whose number it has seen.
+};
 
 enum class GroupKind : std::uint8_t {
   service,
@@ -36,7 +47,12 @@ struct Join {
   std::string_view path;     ///< Of a service's member.
   std::uint64_t uid = 0;
 
+  std::uint64_t features = 0;
+  std::uint64_t joined_us = 0;  ///< By the member's own clock, since the Unix epoch. It orders a service's members.
+  std::uint64_t age_ms = 0;     ///< Since the join completed, or 0 if it has not.
+
   auto fields() { return std::tie(id, kind, name, ticket_uid, address, path, uid); }
+  auto extras() { return std::array{&features, &joined_us, &age_ms}; }
 };
 
 /// Asks for the members of a group, and for those that join later.
@@ -46,7 +62,12 @@ struct Follow {
   std::string_view name;
   std::string_view cluster;  ///< Of a service.
 
+  /// How long a join waits for this env to hear of it. An env that has been silent for so long has stopped trusting
+  /// its lists.
+  std::uint64_t lease_ms = 0;
+
   auto fields() { return std::tie(id, kind, name, cluster); }
+  auto extras() { return std::array{&lease_ms}; }
 };
 
 /// Ends a join or a follow.
@@ -72,13 +93,40 @@ struct Heard {
   auto fields() { return std::tie(id, number); }
 };
 
-/// Every follower has heard of a join, or a follow has its first list. With a code, the listing is refused.
+/// Every follower has heard of a join, or a follow has its whole list. With a code, the listing is refused.
 struct Settled {
   std::uint64_t id = 0;
   std::string_view code;
   std::string_view text;
 
+  /// Of a topic's join: it changes whenever the broker may have given a publisher a list that lacked the join. It is 0
+  /// if the broker never has.
+  std::uint64_t term = 0;
+
   auto fields() { return std::tie(id, code, text); }
+  auto extras() { return std::array{&term}; }
+};
+
+/// A broker echoes it behind all the news that it has for the env.
+struct Sync {
+  std::uint64_t number = 0;
+
+  auto fields() { return std::tie(number); }
+};
+
+/// Publications that a subscriber's env will never get from their publisher. A broker keeps it until that env has
+/// heard.
+struct Gap {
+  /// To a broker, the subscriber's env, or none for all that subscribe to the topic. From one, the publisher's.
+  std::string_view env;
+  std::uint64_t incarnation = 0;
+
+  std::string_view topic;         ///< Or a pattern that the env subscribes to, or empty for all of those.
+  std::uint64_t count = 0;        ///< 0 if it is not known.
+  std::uint64_t publication = 0;  ///< With a count: it takes this place among the publisher's numbers.
+  std::uint64_t number = 0;       ///< From a broker, to be echoed in a Heard.
+
+  auto fields() { return std::tie(env, incarnation, topic, count, publication, number); }
 };
 
 /// A Join, and the env that it came from.
@@ -88,6 +136,7 @@ struct Member {
   Join join;
 
   auto fields() { return std::tuple_cat(std::tie(env, incarnation), join.fields()); }
+  auto extras() { return join.extras(); }
 };
 
 /// Throws an Error unless it is safe to show, dial and post to.

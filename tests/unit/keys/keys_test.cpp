@@ -247,6 +247,22 @@ TEST_F(Permits, AKeyJoinsOnlyTheServicesAndTopicsThatItWasGiven) {
   EXPECT_EQ(ask(*bob, "bob", "heard?"), "price.gold from alice;");
 }
 
+TEST_F(Permits, EachPublicationForASubscriberThatIsDeniedIsADeadLetterUntilThatIsMended) {
+  start_broker({{.key = pub("alice"), .envs = {"alice"}}, {.key = pub("bob"), .envs = {"bob"}, .topics = {"news"}}});
+  const auto alice = env("alice");
+  const auto bob = host("bob");
+  enrol(*bob, "", "news");
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 10; ++i) alice->publish("news", "lost");
+    EXPECT_EQ(alice->flush().get(), 10);
+  }
+  broker->set_permits({all("alice"), all("bob")});
+  do {
+    alice->publish("news", "found");
+  } while (alice->flush().get() > 0);
+  EXPECT_EQ(ask(*bob, "bob", "heard?"), "found from alice;");
+}
+
 TEST_F(Permits, OnlyAKeyWithTheRightMayList) {
   start_broker({{.key = pub("alice"), .envs = {"*"}, .list = true},
                 {.key = pub("bob"), .envs = {"*"}, .services = {"*"}, .topics = {"*"}}});

@@ -26,6 +26,9 @@ class Asker {
   virtual void reply(const Payload& value) = 0;
   virtual void fail(const Error& cause) = 0;
 
+  /// As fail(), for an ask that no handler got. A caller in another env has no copy of `message`, and gets it back.
+  virtual void turn_away(const Error& cause, const Payload& /*message*/) { fail(cause); }
+
   /// The ask was turned away. Returns true if it will be tried elsewhere, so that it has not failed and is no dead
   /// letter.
   virtual bool hand_back(const Error& /*cause*/) { return false; }

@@ -36,7 +36,7 @@ class Keeper {
 
   // Any thread may call these, also while the ask moves.
   [[nodiscard]] virtual bool is_at(const Recipient& endpoint) const = 0;
-  virtual void ended() = 0;
+  virtual void ended(const Error* cause) = 0;
 };
 
 /// Something that ends exactly once, with a value or an Error. Once it has been started, any thread that holds

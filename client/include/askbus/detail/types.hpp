@@ -73,8 +73,7 @@ template <class M>
 std::unique_ptr<Mail> box(void* object);
 
 template <class M>
-constexpr Type describe_message() {
-  Type type = describe<M, Portable<M>>();
+constexpr Type describe_message(Type type) {
   type.box = &box<M>;
   type.size = sizeof(M);
   if constexpr (MayOwnMemory<M> && !std::same_as<M, RawMessage>) {
@@ -88,7 +87,7 @@ constexpr Type describe_message() {
 }
 
 template <class M>
-inline constexpr Type message_type = describe_message<M>();
+inline constexpr Type message_type = describe_message<M>(describe<M, Portable<M>>());
 
 template <class T>
 Payload payload_of(T& value, const Type& type) {

@@ -8,11 +8,11 @@ namespace askbus::detail {
 
 std::shared_ptr<Service> Groups::service(std::string_view cluster, std::string_view name) {
   const std::string key = concat(name, "/", cluster);
-  std::vector<std::shared_ptr<Roster>> dropped;
+  std::vector<std::shared_ptr<Follower>> dropped;
   std::unique_lock lock(mutex_);
   if (const auto known = services_.find(key); known != services_.end()) {
     known->second.used = true;
-    return std::static_pointer_cast<Service>(known->second.roster);
+    return std::static_pointer_cast<Service>(known->second.follower);
   }
   dropped = make_room();
   const Listing::Request request{next_id(), GroupKind::service, std::string(name), std::string(cluster)};
@@ -22,17 +22,18 @@ std::shared_ptr<Service> Groups::service(std::string_view cluster, std::string_v
   if (!closed) services_[key] = {service};
   lock.unlock();
 
+  for (const auto& idle : dropped) idle->unfollow();
   memberships_.introduce(*service);
   start(service, closed);
   return service;
 }
 
 std::shared_ptr<Topic> Groups::topic(std::string_view name) {
-  std::vector<std::shared_ptr<Roster>> dropped;
+  std::vector<std::shared_ptr<Follower>> dropped;
   std::unique_lock lock(mutex_);
   if (const auto known = topics_.find(name); known != topics_.end()) {
     known->second.used = true;
-    return std::static_pointer_cast<Topic>(known->second.roster);
+    return std::static_pointer_cast<Topic>(known->second.follower);
   }
   wire::check_group_name(GroupKind::topic, name, false);
   dropped = make_room();
@@ -46,7 +47,9 @@ std::shared_ptr<Topic> Groups::topic(std::string_view name) {
   }
   lock.unlock();
 
+  for (const auto& idle : dropped) idle->unfollow();
   start(topic, closed);
+  publisher_.renew_lease();
   return topic;
 }
 
@@ -55,52 +58,58 @@ std::vector<std::shared_ptr<Service>> Groups::services_named(std::string_view na
   std::vector<std::shared_ptr<Service>> found;
   const std::scoped_lock lock(mutex_);
   for (auto each = services_.lower_bound(prefix); each != services_.end() && each->first.starts_with(prefix); ++each) {
-    found.push_back(std::static_pointer_cast<Service>(each->second.roster));
+    found.push_back(std::static_pointer_cast<Service>(each->second.follower));
   }
   return found;
-}
-
-void Groups::count_lost(const EnvId& env, std::string_view path) {
-  if (!path.starts_with(topics_path)) return;
-  std::unique_lock lock(mutex_);
-  const auto found = topics_.find(path.substr(topics_path.size()));
-  if (found == topics_.end()) return;
-  const auto topic = std::static_pointer_cast<Topic>(found->second.roster);
-  lock.unlock();
-  topic->count_lost(env);
 }
 
 void Groups::keep_until_posted(const std::shared_ptr<void>& token) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<WaitingRoom> publications = publications_;
-  std::vector<std::shared_ptr<Roster>> services;
-  for (const auto& [key, service] : services_) {
-    if (!service.roster->room().empty()) services.push_back(service.roster);
-  }
+  std::vector<std::shared_ptr<Service>> services;
+  services.reserve(services_.size());
+  for (const auto& [key, service] : services_) services.push_back(std::static_pointer_cast<Service>(service.follower));
   lock.unlock();
-  if (publications) publications->keep_until_released(token);
-  for (const auto& service : services) service->room().keep_until_released(token);
+  if (publications) {
+    publications->keep_until_released({nullptr, [runtime = runtime_.shared_from_this(), token](void*) {
+                                         runtime->groups().publisher().keep_until_delivered(token);
+                                       }});
+  }
+  for (const auto& service : services) {
+    service->room().keep_until_released(token);
+    service->keep_until_sent(token);
+  }
+}
+
+std::vector<Gap> Groups::abandon_publications() {
+  std::vector<Gap> gaps = publisher_.close(runtime_.shutdown_error());
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, topic] : topics_) {
+    if (static_cast<const Topic&>(*topic.follower).has_unlisted_mail()) gaps.push_back({.env = {}, .topic = name});
+  }
+  return gaps;
 }
 
 void Groups::close() {
+  publisher_.close(runtime_.shutdown_error());
   std::unique_lock lock(mutex_);
   closed_ = true;
   const auto services = std::exchange(services_, {});
   const auto topics = std::exchange(topics_, {});
   publications_ = nullptr;
   lock.unlock();
-  for (const auto& [key, service] : services) service.roster->close(runtime_.shutdown_error());
-  for (const auto& [key, topic] : topics) topic.roster->close(runtime_.shutdown_error());
+  for (const auto& [key, service] : services) service.follower->close(runtime_.shutdown_error());
+  for (const auto& [key, topic] : topics) topic.follower->close(runtime_.shutdown_error());
 }
 
 // A group that has not been posted to for a minute or two is followed no more, nor one that is idle at the limit.
-std::vector<std::shared_ptr<Roster>> Groups::make_room() {
-  std::vector<std::shared_ptr<Roster>> dropped;
+std::vector<std::shared_ptr<Follower>> Groups::make_room() {
+  std::vector<std::shared_ptr<Follower>> dropped;
   const auto full = [this] { return services_.size() + topics_.size() >= max_each; };
   const auto sweep = [&](auto& table) {
     for (auto each = table.begin(); each != table.end();) {
-      const bool idle = !std::exchange(each->second.used, false) && each->second.roster.use_count() == 1;
-      if (idle) dropped.push_back(std::move(each->second.roster));
+      const bool idle = !std::exchange(each->second.used, false) && each->second.follower.use_count() == 1;
+      if (idle) dropped.push_back(std::move(each->second.follower));
       each = idle ? table.erase(each) : std::next(each);
     }
   };
@@ -110,13 +119,13 @@ std::vector<std::shared_ptr<Roster>> Groups::make_room() {
     sweep(services_);
     sweep(topics_);
   }
-  if (full())
+  if (full() && dropped.empty())
     throw Error(ErrorCode::overloaded, concat("an env posts to at most ", max_each, " services and topics at once"));
   return dropped;
 }
 
-void Groups::start(const std::shared_ptr<Roster>& roster, bool closed) const {
-  closed ? roster->close(runtime_.shutdown_error()) : roster->follow();
+void Groups::start(const std::shared_ptr<Follower>& follower, bool closed) const {
+  closed ? follower->close(runtime_.shutdown_error()) : follower->follow();
 }
 
 }  // namespace askbus::detail

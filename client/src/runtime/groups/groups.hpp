@@ -1,11 +1,11 @@
 #pragma once
 
 #include "runtime/groups/memberships.hpp"
+#include "runtime/groups/publisher.hpp"
 #include "runtime/groups/subscriptions.hpp"
 
 namespace askbus::detail {
 
-class Roster;
 class Topic;
 class WaitingRoom;
 
@@ -25,32 +25,35 @@ class Groups {
   /// Those that it follows, in any cluster.
   std::vector<std::shared_ptr<Service>> services_named(std::string_view name);
 
-  /// A message for `path` in another env was lost with its session. It counts, if it was a publication.
-  void count_lost(const EnvId& env, std::string_view path);
-
-  /// Keeps `token` until nothing that has been posted so far waits for a list of members.
+  /// Keeps `token` until all that has been posted to groups so far is with the transport for good, or given up.
   void keep_until_posted(const std::shared_ptr<void>& token);
+
+  /// The transport is closing: gives up the publications that are left, and returns what their subscribers must be
+  /// told.
+  std::vector<Gap> abandon_publications();
 
   /// Gives up what still waits, and lets go of all that keeps the env's remains alive.
   void close();
 
   Memberships& memberships() { return memberships_; }
   Subscriptions& subscriptions() { return subscriptions_; }
+  Publisher& publisher() { return publisher_; }
   std::uint64_t next_id() { return ++last_id_; }
 
  private:
   struct Followed {
-    std::shared_ptr<Roster> roster;
+    std::shared_ptr<Follower> follower;
     bool used = true;  ///< Since the last sweep.
   };
 
   /// Returns those that were dropped to make room, to be destroyed without the lock.
-  std::vector<std::shared_ptr<Roster>> make_room();
-  void start(const std::shared_ptr<Roster>& roster, bool closed) const;
+  std::vector<std::shared_ptr<Follower>> make_room();
+  void start(const std::shared_ptr<Follower>& follower, bool closed) const;
 
   Runtime& runtime_;
   Memberships memberships_{runtime_, *this};
   Subscriptions subscriptions_;
+  Publisher publisher_{runtime_};
   std::atomic<std::uint64_t> last_id_ = 0;
 
   std::mutex mutex_;                                       // Guards the rest. Taken after that of the memberships.

@@ -37,7 +37,13 @@ class Memberships::Ticket final : public Listing {
     owner_.revoke(*this);
   }
 
+  void left_out() override { owner_.groups_.subscriptions().tell({.topic = request().name, .exact = false}); }
+
   void unanswered(const Error& why) override {
+    if (owner_.runtime_.options().connect_in_background) {
+      return owner_.runtime_.log().warning("still waiting to join ", to_string(request().kind), " ",
+                                           quote(request().name), ": ", why.what());
+    }
     const std::scoped_lock lock(owner_.mutex_);
     fail_waiters(why.reworded(concat(why.what(), "; it is a member all the same, and the env keeps trying"), false));
   }
@@ -150,6 +156,9 @@ std::shared_ptr<Memberships::Ticket> Memberships::issue(const Cell& endpoint, co
   if (group.first == GroupKind::service) {
     member.path = endpoint.path();
     member.uid = endpoint.uid();
+    member.joined_us = static_cast<std::uint64_t>(runtime_.engine().wall_clock() / std::chrono::microseconds(1));
+  } else {
+    member.features = wire::numbered_publications;
   }
   return std::make_shared<Ticket>(
       *this, Listing::Request{.id = id, .kind = group.first, .name = group.second, .member = member},

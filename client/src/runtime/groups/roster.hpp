@@ -2,74 +2,61 @@
 
 #include <map>
 
-#include "runtime/groups/waiting_room.hpp"
-#include "runtime/listing.hpp"
+#include "runtime/groups/follower.hpp"
 
 namespace askbus::detail {
 
-/// The members that one group has in other envs, as a caller or publisher knows them. Brokers only ever add to it.
-/// A member is dropped when the watch on its ticket ends: because it left, or because its session did, in which case
-/// it has lapsed and may return. Any thread may call it.
-class Roster : public Listing, public std::enable_shared_from_this<Roster> {
+/// The members that one service has in other envs, as a caller knows them. A member is dropped when the watch on its
+/// ticket says that it has left. If the session ends instead, the member has lapsed: it is dropped if the brokers no
+/// longer list it, and taken back when it answers. Any thread may call it.
+class Roster : public Follower {
  public:
-  Roster(std::shared_ptr<Runtime> runtime, Request request, std::shared_ptr<WaitingRoom> room);
+  using Follower::Follower;
   ~Roster() override;
 
-  /// Asks the brokers for their lists.
-  void follow();
-
-  /// From now on nothing waits for it, and whatever is posted to it fails.
-  void close(const Error& why);
-
-  /// Whether there is a list, or a reason why there is none.
-  [[nodiscard]] bool known() const { return known_; }
-  [[nodiscard]] WaitingRoom& room() const { return *room_; }
-
-  void listed(const std::vector<GroupMember>& members) override { admit(members, false); }
+  void listed(const std::vector<GroupMember>& members) override;
   void expelled(const std::vector<GroupMember>& members) override;
-  void settled(const std::optional<Error>& refusal) override;
-  void unanswered(const Error& why) override;
+
+  /// A member could not be reached, so the list is not known until the brokers have been asked again.
+  void doubt();
 
  protected:
-  /// Whether a post need not go through the waiting room.
-  [[nodiscard]] bool clear() const { return known_ && room_->empty(); }
+  enum class Standing : std::uint8_t { up, lapsed, gone };
 
   // These are called under the mutex.
-  virtual void add(const GroupMember& member) = 0;
-  virtual void drop(const GroupMember& member, bool lapsed) = 0;
-  virtual void forget(const GroupMember& /*lapsed*/) {}
+  virtual void set_standing(const GroupMember& member, Standing standing) = 0;
   [[nodiscard]] virtual bool deserted() const = 0;
 
-  /// Called without it, after any of those.
-  virtual void changed() {}
-
-  const std::shared_ptr<Runtime> runtime_;
-  mutable std::mutex mutex_;        // Guards the rest, here and in derived classes.
-  std::optional<Error> refusal_;    // `unreachable` if no broker has answered in time.
-  std::optional<Error> last_loss_;  // Why the last member to be dropped had lapsed, if it had.
+  std::optional<Error> last_loss_;  // Why the last member to go had lapsed, if it had.
+  std::atomic<bool> had_a_list_ = false;
+  std::atomic<bool> had_news_ = false;  // Until then the cluster may turn out to be another.
 
  private:
   using Key = GroupMember::Key;
 
+  /// Where a lapsed member stands with the brokers.
+  enum class Inquiry : std::uint8_t { due, asked, listed };
+
   struct Seat {
     GroupMember member;
     std::shared_ptr<Pending> watch = {};  ///< Null once it has lapsed.
+    Inquiry inquiry = Inquiry::listed;
     bool probing = false;
   };
 
+  bool take_answer() override;
   void admit(const std::vector<GroupMember>& members, bool they_answer);
   void watch(const Key& key, Recipient& ticket, const std::shared_ptr<Pending>& watch);
   void watch_ended(const Key& key, const Error* cause);
   void probe(const GroupMember& member);
-  void remember_lapse(const Key& key);
-  void follow_again();
+  void plan_inquiry();
+  void inquire();
+  [[nodiscard]] std::weak_ptr<Roster> weak_self() { return std::static_pointer_cast<Roster>(shared_from_this()); }
 
-  const std::shared_ptr<WaitingRoom> room_;
-  std::atomic<bool> known_ = false;
-  bool closed_ = false;
   std::map<Key, Seat> seats_;
-  std::deque<Key> lapses_;
-  std::optional<TimePoint> followed_again_;
+  bool inquiry_planned_ = false;
+  TimePoint last_inquiry_ = TimePoint::min();
+  Duration pause_ = {};
 };
 
 }  // namespace askbus::detail

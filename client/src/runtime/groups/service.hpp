@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/groups/circuit_breaker.hpp"
 #include "runtime/groups/post.hpp"
 #include "runtime/groups/roster.hpp"
 #include "runtime/lookup.hpp"
@@ -12,9 +13,14 @@ class Service final : public Roster {
  public:
   struct Member {
     std::shared_ptr<Recipient> recipient;
+    Cell* cell = nullptr;  ///< The same, if it is in this env.
     std::uint64_t hash = 0;
-    std::atomic<std::size_t> in_flight = 0;
-    std::atomic<bool> leaving = false;  ///< It has turned an ask away, and its ticket will soon end.
+    std::uint64_t joined_us = 0;
+    std::atomic<std::size_t> asks = 0;   ///< In flight,
+    std::atomic<std::size_t> sends = 0;  ///< and with a key and not yet accepted.
+    std::atomic<bool> lapsed = false;    ///< It keeps its keys, and gets nothing else.
+    std::atomic<bool> leaving = false;
+    CircuitBreaker breaker;
   };
   using Members = std::vector<std::shared_ptr<Member>>;
 
@@ -25,12 +31,21 @@ class Service final : public Roster {
     std::span<const std::shared_ptr<Member>> tried = {};
   };
 
-  using Roster::clear;
+  /// What a caller wants to know of the members.
+  struct Question {
+    std::optional<std::uint64_t> key = {};
+    std::optional<Refs> unlike = {};  ///< The answer waits until they are other than these.
+    bool any_will_do = false;         ///< It does not wait for a whole list, once there is a member.
+  };
+
   using Roster::Roster;
 
   /// For the members in this env, which need no broker.
   void add_local(const GroupMember& member);
   void drop_local(const GroupMember& member);
+
+  /// Whether choose() would be right, or must wait for a list.
+  [[nodiscard]] bool can_choose(const Preference& preference);
 
   /// Null if there is none. Without a key it takes turns among equals.
   std::shared_ptr<Member> choose(const Preference& preference);
@@ -38,33 +53,54 @@ class Service final : public Roster {
   /// Why choose() found nobody.
   [[nodiscard]] Error why_nobody() const;
 
-  /// Those that may get a message with this key: the one that has it, or without a key all.
-  [[nodiscard]] std::shared_ptr<const Members> candidates(std::optional<std::uint64_t> key);
+  /// Those that would get a message with this key now.
+  [[nodiscard]] Members candidates(std::optional<std::uint64_t> key);
+  [[nodiscard]] bool has_room(std::optional<std::uint64_t> key);
 
-  /// Answers `answer` with the candidates, as soon as they are known and are other than `unlike`.
-  void report(std::optional<std::uint64_t> key, std::optional<Refs> unlike, std::shared_ptr<Pending> answer);
+  void report(Question question, std::shared_ptr<Pending> answer);
+
+  /// The member has turned a message away because it is ending.
+  void retire(const std::shared_ptr<Member>& member);
+
+  /// A message could not get to the member, so the brokers are asked whether it still is one.
+  void lose_contact(const std::shared_ptr<Member>& member);
+
+  /// Whether sends with a key may yet come back from a member that has gone. Later ones wait for that, to stay in
+  /// order.
+  [[nodiscard]] bool expects_returns() const { return expects_returns_; }
+  void send_has_settled(Member& member);
+
+  /// Each send keeps one until it has been accepted, so that a flush can wait for those before it.
+  [[nodiscard]] std::shared_ptr<void> send_token();
+  void keep_until_sent(std::shared_ptr<void> token);
 
  private:
   struct Observer {
-    std::optional<std::uint64_t> key;
-    std::optional<Refs> unlike;
+    Question question;
     std::shared_ptr<Pending> answer;
   };
 
-  void add(const GroupMember& member) override;
-  void drop(const GroupMember& member, bool lapsed) override;
-  [[nodiscard]] bool deserted() const override { return members_.empty(); }
+  struct Epoch;
+
+  void set_standing(const GroupMember& member, Standing standing) override;
+  [[nodiscard]] bool deserted() const override;
   void changed() override;
 
   std::shared_ptr<const Members> snapshot();
+  void expect_returns(const std::shared_ptr<Member>& member, std::atomic<bool>& gone);
+  void review_returns();
   void observe(Observer observer);
   bool answers(const Observer& observer);
 
-  std::map<GroupMember::Key, std::pair<std::uint64_t, std::shared_ptr<Member>>> members_;
+  std::map<GroupMember::Key, std::shared_ptr<Member>> members_;
   std::shared_ptr<const Members> snapshot_;  // Oldest first. Null after a change.
   std::uint64_t changes_ = 0;
   std::vector<Observer> observers_;
   std::atomic<std::size_t> turn_ = 0;
+
+  std::vector<std::pair<std::shared_ptr<Member>, TimePoint>> returning_;  // And until when they are waited for.
+  std::atomic<bool> expects_returns_ = false;
+  std::shared_ptr<Epoch> epoch_;
 };
 
 }  // namespace askbus::detail

@@ -4,13 +4,16 @@
 
 namespace askbus::detail {
 
-/// `cluster://CLUSTER/SERVICE`, with or without a key: posts to one member, and keeps an ask so that it can move.
+/// `cluster://CLUSTER/SERVICE`, with or without a key: posts to one member, through a ServiceCall.
 class ServiceRecipient final : public Recipient, public std::enable_shared_from_this<ServiceRecipient> {
  public:
   ServiceRecipient(std::shared_ptr<Runtime> runtime, const Uri& uri, std::optional<std::uint64_t> key = {});
 
-  /// The members that it may post to, once they are other than `unlike`.
-  [[nodiscard]] Future<Refs> members(std::optional<Refs> unlike, Duration limit);
+  /// The members that it may post to.
+  [[nodiscard]] Future<Refs> members(Service::Question question, Duration limit);
+
+  [[nodiscard]] Service& service() const { return *service_; }
+  [[nodiscard]] std::optional<std::uint64_t> key() const { return key_; }
 
   [[nodiscard]] const EnvId& env() const override;
   [[nodiscard]] std::string uri() const override;
@@ -22,10 +25,10 @@ class ServiceRecipient final : public Recipient, public std::enable_shared_from_
   [[nodiscard]] std::string trouble() const override;
 
  private:
-  class Errand;
-
   /// Whether it is the waiting room that senders must give way to, and not the members.
-  [[nodiscard]] bool waits_for_list() const { return !service_->known() || !service_->room().has_room(); }
+  [[nodiscard]] bool waits_for_list() const {
+    return !service_->room().has_room() || !service_->can_choose({.key = key_});
+  }
 
   const std::shared_ptr<Service> service_;
   const std::optional<std::uint64_t> key_;

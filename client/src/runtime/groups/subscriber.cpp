@@ -7,14 +7,14 @@ namespace askbus::detail {
 Subscriber::Subscriber(std::shared_ptr<Cell> cell)
     : Recipient(cell->shared_runtime(), cell->path(), cell->uid()), cell_(std::move(cell)) {}
 
-Subscriber::Posted Subscriber::post(std::unique_ptr<Mail>& mail, bool in_a_window) {
+Subscriber::Posted Subscriber::post(std::unique_ptr<Mail>& mail, bool past_hard_limit) {
   if (cell_->told_to_stop()) return {};
-  if (stalled_ && mail->front().name != missed_type && count_as_missed(*mail, false)) {
+  if (stalled_ && count_as_missed(*mail, false)) {
     const std::string wait = format_duration(runtime().options().stall_timeout);
     return {.missed = Error(ErrorCode::overloaded,
                             concat("the subscriber is full, and has not moved for ", wait, " (stall_timeout)"))};
   }
-  const Inbox::Posted posted = cell_->post(mail, in_a_window && !cell_->inbox().overflows());
+  const Inbox::Posted posted = cell_->post(mail, past_hard_limit);
   if (!posted.taken) count_as_missed(*mail, true);
   if (posted.crowded || !posted.taken) start_looking();
   return {.crowded = posted.crowded, .missed = posted.taken ? std::nullopt : std::optional(cell_->inbox().refusal())};
@@ -30,12 +30,33 @@ void Subscriber::tell_when_room(const std::shared_ptr<Pending>& waiter) {
 
 // One that was not refused is missed only if the subscriber is still stalled.
 bool Subscriber::count_as_missed(const Mail& mail, bool refused) {
-  constexpr std::size_t most_topics = 1024;
   const std::scoped_lock lock(mutex_);
   if (!refused && !stalled_) return false;
-  const std::string& topic = mail.context.origin->topic;
-  missed_[missed_.size() < most_topics || missed_.contains(topic) ? topic : "*"] += mail.count;
+  add_to_missed({.topic = mail.context.origin->topic, .count = mail.count});
   return true;
+}
+
+void Subscriber::tell(const Missed& missed) {
+  if (missed.exact && missed.count == 0) return;
+  std::unique_lock lock(mutex_);
+  if (!stalled_ && !overflows()) return post(missed);
+  add_to_missed(missed);
+  lock.unlock();
+  start_looking();
+}
+
+void Subscriber::add_to_missed(const Missed& missed) {
+  constexpr std::size_t most_topics = 1024;
+  Missed& sum = missed_[missed_.size() < most_topics || missed_.contains(missed.topic) ? missed.topic : "*"];
+  sum.count += missed.count;
+  sum.exact = sum.exact && missed.exact;
+}
+
+void Subscriber::post(Missed missed) {
+  const auto origin = std::make_shared<const Origin>(Origin{.topic = missed.topic});
+  std::unique_ptr<Mail> mail = box<Missed>(&missed);
+  mail->context.origin = origin;
+  cell_->post(mail, true);
 }
 
 void Subscriber::start_looking() {
@@ -76,12 +97,7 @@ void Subscriber::look(bool drained) {
 }
 
 void Subscriber::report_what_was_missed() {
-  for (const auto& [topic, count] : std::exchange(missed_, {})) {
-    Missed missed{.topic = topic, .count = count};
-    std::unique_ptr<Mail> mail = box<Missed>(&missed);
-    mail->context.origin = std::make_shared<const Origin>(Origin{.topic = topic});
-    cell_->post(mail, true);
-  }
+  for (const auto& [topic, sum] : std::exchange(missed_, {})) post({topic, sum.count, sum.exact});
 }
 
 std::shared_ptr<Subscriber> Audience::fullest() const {

@@ -18,7 +18,12 @@ class Subscriber final : public Recipient, public std::enable_shared_from_this<S
   };
 
   /// Takes publications, whose context has their topic.
-  Posted post(std::unique_ptr<Mail>& mail, bool in_a_window);
+  Posted post(std::unique_ptr<Mail>& mail, bool past_hard_limit);
+
+  /// Gives it the notice now, or if it has stalled, with the count of those that it misses for that.
+  void tell(const Missed& missed);
+
+  [[nodiscard]] bool overflows() const { return cell_->inbox().overflows(); }
 
   [[nodiscard]] const EnvId& env() const override { return cell_->env(); }
   double deliver(const Payload& message, const Postmark& postmark) override {
@@ -31,6 +36,8 @@ class Subscriber final : public Recipient, public std::enable_shared_from_this<S
 
  private:
   bool count_as_missed(const Mail& mail, bool refused);
+  void add_to_missed(const Missed& missed);
+  void post(Missed missed);
   void start_looking();
   void look_later();
   void look(bool drained);
@@ -44,7 +51,7 @@ class Subscriber final : public Recipient, public std::enable_shared_from_this<S
   std::uint64_t progress_ = 0;
   TimePoint moved_;
   WeakList<Pending> waiters_;
-  std::map<std::string, std::uint64_t> missed_;
+  std::map<std::string, Missed> missed_;
 };
 
 /// The subscribers in this env to one topic.

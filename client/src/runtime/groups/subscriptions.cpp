@@ -36,6 +36,26 @@ std::shared_ptr<const Audience> Subscriptions::audience(std::string_view topic) 
   return audiences_[audience->origin->topic] = audience;
 }
 
+void Subscriptions::tell(const Missed& missed) {
+  if (!missed.topic.empty() && !is_pattern(missed.topic)) {
+    const std::shared_ptr<const Audience> found = audience(missed.topic);
+    for (const auto& subscriber : found->subscribers) subscriber->tell(missed);
+    return;
+  }
+  Subscribers found;
+  std::unique_lock lock(mutex_);
+  if (missed.topic.empty()) {
+    for (const auto* table : {&topics_, &patterns_}) {
+      for (const auto& [pattern, subscribers] : *table) found.insert(subscribers.begin(), subscribers.end());
+    }
+  } else if (const auto known = patterns_.find(missed.topic); known != patterns_.end()) {
+    found = known->second;
+  }
+  lock.unlock();
+  for (const auto& [uid, subscriber] : found)
+    subscriber->tell({missed.topic.empty() ? "*" : missed.topic, missed.count, missed.exact});
+}
+
 StringMap<Subscriptions::Subscribers>& Subscriptions::table_of(std::string_view pattern) {
   return is_pattern(pattern) ? patterns_ : topics_;
 }

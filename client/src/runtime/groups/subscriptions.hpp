@@ -17,6 +17,9 @@ class Subscriptions {
   /// Each is there once, however many of its patterns fit.
   std::shared_ptr<const Audience> audience(std::string_view topic);
 
+  /// Tells the subscribers to a topic, those with a pattern, or with no topic all of them.
+  void tell(const Missed& missed);
+
  private:
   using Subscribers = std::map<std::uint64_t, std::shared_ptr<Subscriber>>;
 

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <latch>
+#include <ranges>
 #include <set>
 #include <thread>
 
@@ -37,7 +38,8 @@ struct Keep {
 };
 
 struct Tally {
-  ASKBUS_MESSAGE("test.Tally");
+  int number = 0;
+  ASKBUS_MESSAGE("test.Tally", number);
 };
 
 struct AskOwnService {
@@ -66,12 +68,16 @@ struct Member : RpcEndpoint {
     co_return self().name();
   }
   void receive_and_reply(Keep /*keep*/, Responder<void> responder) { kept.push_back(std::move(responder)); }
-  void receive(Tally /*tally*/) { ++tally; }
+  void receive(Tally message) {
+    ++tally;
+    numbers.push_back(message.number);
+  }
   Task<std::string> receive_and_reply(AskOwnService /*ask*/) { co_return co_await select(work).ask<Who>(); }
   void receive_and_reply(const Do& request) { request.action(*this); }
 
   int slowness;
   int tally = 0;
+  std::vector<int> numbers;
   std::vector<Responder<void>> kept;
 };
 
@@ -325,6 +331,147 @@ TEST(Service, MembersAreReplacedOneByOneUnderLoadAndNoAskFails) {
   EXPECT_EQ(caller->stats().dead_letters, 0);
 }
 
+/// Has its numbers put in a shared list as it stops.
+struct Recorder : Member {
+  using Lists = std::deque<std::vector<int>>;
+  explicit Recorder(std::vector<int>* list) : list(list) {}
+  void on_stop() { *list = numbers; }
+  std::vector<int>* list;
+};
+
+TEST(Service, MembersAreReplacedOneByOneUnderLoadAndEverySendRunsOnceAndAKeysInOrder) {
+  Recorder::Lists lists;
+  const Bus bus;
+  std::deque<std::pair<std::unique_ptr<RpcEnv>, RpcEndpointRef>> members;
+  const auto add = [&] {
+    auto env = bus.env();
+    auto member = env->setup_endpoint<Recorder>("m", &lists.emplace_back());
+    in_turn(member, [](Member&) {});
+    members.emplace_back(std::move(env), std::move(member));
+  };
+  for (int i = 0; i < 2; ++i) add();
+  const auto caller = bus.env({.stall_timeout = 1h});
+
+  std::atomic<int> sent = 0;
+  std::jthread load([&](const std::stop_token& stop) {
+    const std::array targets{caller->select(work), caller->select(work).with_key("k")};
+    for (; !stop.stop_requested(); ++sent) {
+      targets.at(sent % 2).send(Tally{sent});
+      if (sent % 64 == 0) caller->flush().get();
+      sent.notify_all();
+    }
+  });
+  for (int turn = 0; turn < 20; ++turn) {
+    add();
+    sent.wait(sent);
+    auto& [env, member] = members.front();
+    if (turn % 2 == 0) env->graceful_stop(member, 60s).get();
+    members.pop_front();
+  }
+  load = {};
+  caller->flush().get();
+  EXPECT_EQ(caller->stats().dead_letters, 0);
+  members.clear();
+
+  std::multiset<int> all;
+  for (const std::vector<int>& numbers : lists) {
+    auto with_the_key = numbers | std::views::filter([](int number) { return number % 2 == 1; });
+    EXPECT_TRUE(std::ranges::is_sorted(with_the_key));
+    all.insert(numbers.begin(), numbers.end());
+  }
+  EXPECT_EQ(all.size(), sent);
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), sent);
+}
+
+TEST(Service, EveryEnvSeesTheMembersInTheOrderThatTheyJoinedAlsoAfterARestart) {
+  Bus bus({.reconnect_grace = 2s});
+  std::vector<std::unique_ptr<RpcEnv>> envs;
+  std::vector<RpcEndpointRef> members;
+  for (const char* name : {"c", "a", "b"})
+    members.push_back(add_member(*envs.emplace_back(bus.env({.name = name})), {.name = "m"}));
+  for (const auto& env : envs) EXPECT_EQ(env->select(work).identify().get(), members);
+  bus.stop();
+  bus.start();
+  EXPECT_EQ(bus.env()->select(work).identify().get(), members);
+}
+
+TEST(Service, AKeyWaitsForTheWholeListOfAYoungBrokerAndTheRestDoNot) {
+  const Bus bus({.reconnect_grace = 1h});
+  const auto a = bus.env({.name = "a"});
+  add_member(*a, {.name = "m"});
+  const auto caller = bus.env();
+  EXPECT_EQ(caller->select(work).ask(Who{}).get(), "a/m");
+  EXPECT_EQ(caller->wait_for_endpoint(work, 60s).name(), "m");
+  const Error error = error_of(caller->select(work).with_key("k").with_timeout(200ms).ask(Who{}));
+  EXPECT_EQ(error.code(), ErrorCode::timeout);
+  EXPECT_FALSE(error.may_have_run());
+}
+
+struct Broken : RpcEndpoint {
+  using Handles = Messages<Linger>;
+  explicit Broken(const bool* mended) : mended(*mended) {}
+  void on_start() { join("work"); }
+  std::string receive_and_reply(Linger /*linger*/) const {
+    return mended ? "mended" : throw std::runtime_error("no device");
+  }
+  const bool& mended;
+};
+
+TEST(Service, AMemberThatFailsFastIsPassedOverAndTriedAgain) {
+  bool mended = false;
+  std::map<std::string, int> outcomes;
+  testkit::TestEnv env({.log = no_log});
+  for (const char* name : {"a", "b", "c"}) add_member(env, {.name = name});
+  env.setup_endpoint<Broken>("broken", &mended);
+  env.run();
+  const auto ask_in_rounds = [&](int rounds) {
+    for (outcomes.clear(); rounds > 0; --rounds) {
+      std::vector<Future<std::string>> asks(8);
+      for (auto& ask : asks) ask = env.select(work).ask(Linger{20ms});
+      for (const auto& ask : asks) {
+        const auto result = ask.result();
+        ++outcomes[result ? result.value() : "failed"];
+      }
+    }
+  };
+  ask_in_rounds(200);
+  EXPECT_THAT(outcomes["failed"], testing::AllOf(testing::Ge(7), testing::Le(12)));
+  mended = true;
+  ask_in_rounds(200);
+  EXPECT_GT(outcomes["mended"], 100);
+}
+
+struct OldWho {
+  int gone = 0;
+  using Reply = std::string;
+  ASKBUS_MESSAGE("test.Who", gone);
+};
+
+/// It has no handler for Linger, and wants a field that Who no longer has.
+struct Outdated : RpcEndpoint {
+  using Handles = Messages<OldWho>;
+  Task<> on_start() { co_await join("work"); }
+  static std::string receive_and_reply(OldWho /*who*/) { return "outdated"; }
+};
+
+TEST(Service, AnAskMovesFromAMemberThatCannotTakeItsTypeOrBody) {
+  const Bus bus;
+  const auto old = bus.env();
+  const auto caller = bus.env();
+  for (RpcEnv* env : {old.get(), caller.get()}) env->setup_endpoint<Outdated>("m").ask(OldWho{}).get();
+  EXPECT_EQ(error_of(caller->select(work).ask(Linger{})).code(), ErrorCode::unhandled);
+  EXPECT_EQ(error_of(caller->select(work).ask(Who{})).code(), ErrorCode::bad_message);
+
+  const auto upgraded = bus.env({.name = "new"});
+  add_member(*upgraded, {.name = "m"});
+  caller->flush().get();
+  for (int i = 0; i < 6; ++i) {
+    EXPECT_EQ(caller->select(work).ask(Linger{}).get(), "m");
+    EXPECT_EQ(caller->select(work).ask(Who{}).get(), "new/m");
+  }
+  EXPECT_EQ(caller->flush().get(), 0);
+}
+
 TEST(Service, AMemberOutlastsBrokersThatDoNotListItAndIsDroppedWhenItLeaves) {
   Bus home;
   Bus other;
@@ -355,7 +502,7 @@ TEST(Service, ANewCallerFindsTheMembersThroughARestartedBroker) {
 }
 
 TEST(Service, ACallerThatWasCutOffForLongSaysSoAndThenFindsItsMembersAgain) {
-  Bus bus({.reconnect_grace = 1h});
+  Bus bus({.reconnect_grace = 2s});
   const auto a = bus.env({.name = "a"});
   add_member(*a, {.name = "m"});
   const auto caller = bus.env({.connect_timeout = 2s, .heartbeat = 100ms, .peer_timeout = 2s});

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "support/bus.hpp"
+#include "support/full.hpp"
 
 namespace askbus::test::topic_test {
 namespace {
@@ -26,6 +27,7 @@ struct Diary {
   std::vector<std::string> topics;
   RpcEndpointRef sender;
   std::uint64_t missed = 0;
+  bool exact = true;
   std::vector<std::size_t> gaps_at;  ///< How many numbers had come before each Missed.
 };
 
@@ -55,6 +57,7 @@ struct Reader : RpcEndpoint {
 
   void receive(const Missed& missed) {
     EXPECT_EQ(missed.topic, topic());
+    diary.exact = diary.exact && missed.exact;
     diary.missed += missed.count;
     diary.gaps_at.push_back(diary.numbers.size());
   }
@@ -187,23 +190,94 @@ TEST(Topic, SubscriptionsSurviveABrokerRestartForOldPublishersAndNew) {
   newcomer->publish("news", Tick{2});
   EXPECT_EQ(newcomer->flush().get(), 0);
   EXPECT_THAT(diary_of(reader).numbers, ElementsAre(0, 1, 2));
+  EXPECT_THAT(diary_of(reader).gaps_at, IsEmpty());
 }
 
 TEST(Topic, WithNoBrokerToBeHadAPublicationIsADeadLetterAndSubscribingSaysWhy) {
   Bus bus;
+  const auto env = bus.env({.connect_timeout = 2s});
   bus.stop();
-  const auto env = bus.env({.connect_in_background = true, .connect_timeout = 50ms});
   testkit::Probe<> probe(*env);
   probe.watch_dead_letters();
-  env->publish("news", Tick{});
-  const DeadLetter letter = probe.expect_dead_letter(60s);
-  EXPECT_EQ(letter.target, "topic news");
-  EXPECT_EQ(letter.reason, ErrorCode::unreachable);
-  EXPECT_THAT(letter.text, HasSubstr(bus.address()));
-
+  env->publish("news", Tick{7});
   const auto reader = add_reader(*env, {.name = "r"}, {});
   const auto subscribed = reader.ask(Do{[](Reader& self) { return self.subscribe("news"); }}).result();
   EXPECT_EQ(subscribed.error().code(), ErrorCode::unreachable);
+
+  const DeadLetter letter = probe.expect_dead_letter(60s);
+  EXPECT_EQ(letter.target, "topic news");
+  EXPECT_EQ(letter.reason, ErrorCode::unreachable);
+  EXPECT_EQ(letter.message, RawMessage::from(Tick{7}));
+  EXPECT_THAT(letter.text, HasSubstr(bus.address()));
+
+  // What follows waits afresh, and the subscriber hears that it has lost something.
+  env->publish("news", Tick{8});
+  EXPECT_EQ(env->stats().dead_letters, 1);
+  bus.start();
+  EXPECT_EQ(env->flush().get(), 1);
+}
+
+TEST(Topic, InAnEnvThatConnectsInTheBackgroundSubscribingOutlastsConnectTimeout) {
+  Bus bus;
+  bus.stop();
+  std::latch complained(2);
+  const auto count_complaints = [&complained, left = 2](LogLevel, std::string_view line) mutable {
+    if (line.find("still waiting to join") != std::string_view::npos && left-- > 0) complained.count_down();
+  };
+  const auto env = bus.env({.connect_in_background = true, .connect_timeout = 50ms, .log = count_complaints});
+  const auto reader = env->setup_endpoint<Reader>("r", std::vector<std::string>{"news"});
+  complained.wait();
+  bus.start();
+  const Diary diary = diary_of(reader);
+  EXPECT_THAT(diary.gaps_at, IsEmpty());
+  env->publish("news", Tick{1});
+  EXPECT_THAT(diary_of(reader).numbers, ElementsAre(1));
+}
+
+TEST(Topic, ASubscriberThatIsNotBackInTimeForARestartedBrokerIsWarned) {
+  Bus bus({.reconnect_grace = {}});
+  const auto env = bus.env();
+  const auto reader = add_reader(*env, {.name = "r"}, {"news"});
+  bus.stop();
+  bus.start();
+  Diary diary = diary_of(reader);
+  while (diary.gaps_at.empty()) diary = diary_of(reader);
+  EXPECT_FALSE(diary.exact);
+}
+
+TEST(Topic, OneThatIsTooLargeForASubscribersEnvIsADeadLetterAndIsMissed) {
+  const Bus bus;
+  const auto env = bus.env({.max_message_size = kib});
+  const auto reader = add_reader(*env, {.name = "r"}, {"news"});
+  const auto publisher = bus.env();
+  for (const std::size_t size : {2 * kib, mib}) {  // The second does not even fit in a frame.
+    publisher->publish("news", Tick{0, std::string(size, 'x')});
+    EXPECT_EQ(publisher->flush().get(), 1);
+  }
+  publisher->publish("news", Tick{1});
+  EXPECT_EQ(publisher->flush().get(), 0);
+  const Diary diary = diary_of(reader);
+  EXPECT_THAT(diary.numbers, ElementsAre(1));
+  EXPECT_EQ(diary.missed, 2);
+  EXPECT_TRUE(diary.exact);
+}
+
+TEST(Topic, PatternsThatFitTensOfThousandsOfTopicsCostThePublisherNeitherItsLinkNorAMessage) {
+  const int topics = sanitized ? 2'000 : 30'000;
+  const Bus bus;
+  const auto publisher = bus.env();
+  for (int i = 0; i < topics; ++i) publisher->publish("t" + std::to_string(i), Tick{-1});
+  publisher->flush().get();
+
+  const auto env = bus.env();
+  std::vector<RpcEndpointRef> readers;
+  for (const std::string pattern : {"*", "t*", "?*", "t?*", "*?", "t*?"})
+    readers.push_back(env->setup_endpoint<Reader>(std::to_string(readers.size()), std::vector{pattern}));
+  for (const auto& reader : readers) diary_of(reader);
+  for (int i = 0; i < topics; ++i) publisher->publish("t" + std::to_string(i), Tick{i});
+  EXPECT_EQ(publisher->flush().get(), 0);
+  for (const auto& reader : readers) EXPECT_EQ(diary_of(reader).numbers, up_to(topics));
+  EXPECT_EQ(publisher->stats().links.lost, 0);
 }
 
 TEST(Topic, WhatIsPublishedJustBeforeTheEnvEndsArrives) {
@@ -252,6 +326,7 @@ TEST(Topic, AStalledSubscriberHoldsTheOthersUpOnlyForTheStallTimeoutAndIsToldWha
   const Diary diary = diary_of(stalled);
   EXPECT_THAT(diary.numbers, ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 100));
   EXPECT_EQ(diary.missed, 90);
+  EXPECT_TRUE(diary.exact);
   EXPECT_THAT(diary.gaps_at, ElementsAre(10));
 }
 
