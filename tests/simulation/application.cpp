@@ -62,9 +62,11 @@ class Application::Observer : public RpcEndpoint {
 
 Application::Application(Cluster& cluster, Machine& machine, const EnvOptions& options)
     : EnvProcess(cluster.network(), machine, options), cluster_(cluster), audit_(cluster.audit()) {
-  env().on_dead_letter([this, id = env().id()](const DeadLetter& dead) { audit_.dead_letter(id, dead); });
+  env().on_dead_letter([this, id = env().id()](const DeadLetter& dead) { take_dead_letter(id, dead); });
   for (const std::string_view name : {quick, slow, fickle}) set_up(name);
   observer_ = env().setup_endpoint<Observer>("observer", &audit_);
+  if (cluster.has_groups() && !options.brokers.empty())
+    groups_.emplace(cluster, env(), &machine == cluster.envs().front());
 }
 
 Application::~Application() {
@@ -109,6 +111,12 @@ void Application::toggle_fickle() {
   if (runtime().dispatcher().find(concat("/user/", fickle))) return;  // It has yet to end.
   set_up(fickle);
   fickle_lives_ = true;
+}
+
+void Application::take_dead_letter(const EnvId& id, const DeadLetter& dead) {
+  if (dead.type.starts_with('m')) return audit_.dead_letter(id, dead);
+  cluster_.topic_audit().dead_letter(id, dead);
+  cluster_.service_audit().dead_letter(id, dead);
 }
 
 void Application::set_up(std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include "audit.hpp"
 #include "env_process.hpp"
+#include "group_program.hpp"
 
 namespace askbus::simulation {
 
@@ -27,6 +28,9 @@ class Application final : public EnvProcess {
   /// Drops the refs that it keeps, which may name endpoints that are gone.
   void forget_refs() { refs_.clear(); }
 
+  /// Null in a run without groups, and in an env without brokers.
+  GroupProgram* groups() { return groups_ ? &*groups_ : nullptr; }
+
  private:
   class Sink;
   class Observer;
@@ -37,6 +41,8 @@ class Application final : public EnvProcess {
     std::uint64_t endpoint = 0;
   };
 
+  void on_synced(TimePoint time) override { audit_.synced(self().incarnation, time); }
+  void take_dead_letter(const EnvId& id, const DeadLetter& dead);
   void set_up(std::string_view name);
   void pass_on(const Letter& letter);
   RpcEndpointRef target_of(Letter& letter);
@@ -46,6 +52,7 @@ class Application final : public EnvProcess {
   std::map<std::string, Known, std::less<>> endpoints_;
   std::map<std::tuple<std::string, std::string, Form>, Known> refs_;
   RpcEndpointRef observer_;
+  std::optional<GroupProgram> groups_;
   bool fickle_lives_ = true;
 };
 

@@ -18,7 +18,7 @@ std::string name_letter(std::size_t number, const Letter& letter) {
 }  // namespace
 
 std::string Audit::posted(Letter letter) {
-  letter.sheltered = weather_ != Weather::wild;
+  letter.sheltered = keeps_sessions();
   letter.first_contact = !contacts_.contains({letter.stream.env, letter.stream.to, letter.form});
   std::size_t& backlog = backlog_[letter.stream];
   if (letter.sheltered && backlog > most_backlog) {
@@ -68,6 +68,8 @@ void Audit::dead_letter(const EnvId& env, const DeadLetter& dead) {
   }
   if (std::exchange(letter.returned, true)) fail(Promise::no_silent_loss, dead.type, " is a dead letter twice");
   gave_up(dead.type, dead.reason, dead.may_have_run, dead.text);
+  if (!dead.message || dead.message->bytes.size() != letter.size)
+    fail(Promise::no_silent_loss, "the dead letter of ", dead.type, " lacks the message");
 }
 
 void Audit::session_changed(const EnvId& env, const EnvId& peer, bool open) {
@@ -75,7 +77,7 @@ void Audit::session_changed(const EnvId& env, const EnvId& peer, bool open) {
   if (open ? !sessions_.insert(session).second : sessions_.erase(session) == 0) {
     fail(Promise::no_silent_loss, env.name, "'s on_connected and on_disconnected for ", peer.name, " do not alternate");
   }
-  if (!open && weather_ != Weather::wild && !gone_.contains(peer.incarnation) && !leaving_.contains(peer.name)) {
+  if (!open && keeps_sessions() && !gone_.contains(peer.incarnation) && !leaving_.contains(peer.name)) {
     fail(Promise::once_and_in_order, env.name, " has lost its session with ", peer.name);
   }
 }

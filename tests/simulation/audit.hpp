@@ -1,6 +1,7 @@
 #pragma once
 
 #include <askbus/events.hpp>
+#include <askbus/options.hpp>
 #include <askbus/result.hpp>
 
 #include <deque>
@@ -10,7 +11,24 @@
 
 namespace askbus::simulation {
 
-enum class Promise : std::uint8_t { one_outcome, once_and_in_order, no_silent_loss, backpressure, liveness };
+enum class Promise : std::uint8_t {
+  one_outcome,
+  once_and_in_order,
+  no_silent_loss,
+  backpressure,
+  liveness,
+
+  publications_once,
+  arrives_or_missed,
+  exact_counts,
+  nothing_missed,
+  holds_nobody_up,
+
+  one_owner,
+  one_list,
+  service_loses_nothing,
+  failures_draw_nothing,
+};
 
 struct Violation {
   Promise promise;
@@ -19,8 +37,10 @@ struct Violation {
 
 enum class Weather : std::uint8_t {
   calm,
-  bounded,  ///< Faults keep to what "once and in order" covers, so nothing may be given up.
-  wild,     ///< Sessions may end, and envs too.
+  bounded,      ///< Faults keep to what "once and in order" covers, so nothing may be given up.
+  cut_off,      ///< Sessions may end, but nobody is away for peer_timeout, so no publication may be missed.
+  one_bad_env,  ///< One env freezes or crashes, and nothing else happens.
+  wild,         ///< Sessions may end, and envs too.
 };
 
 // The endpoints of each env.
@@ -51,7 +71,7 @@ struct Letter {
   bool asked = false;
   bool impatient = false;  ///< Its sender may cancel it or let it time out.
 
-  bool sheltered = false;      ///< The weather was not wild when it was posted.
+  bool sheltered = false;      ///< Sessions were safe when it was posted.
   bool first_contact = false;  ///< Nothing had yet got through from that env by that form of address.
   unsigned runs = 0;
   unsigned endings = 0;
@@ -61,13 +81,40 @@ struct Letter {
   bool outstanding = true;
 };
 
-/// Follows every message, and keeps the first broken promise. A message's number is its type name, because that is
-/// all that some dead letters carry.
+/// Follows every message, and keeps the first broken promise. A message's number is its type name.
 class Audit {
  public:
   explicit Audit(World& world) : world_(world) {}
 
   void set_weather(Weather weather) { weather_ = weather; }
+  [[nodiscard]] Weather weather() const { return weather_; }
+  [[nodiscard]] bool keeps_sessions() const { return weather_ <= Weather::bounded; }
+  [[nodiscard]] bool keeps_envs() const { return weather_ <= Weather::cut_off; }
+
+  /// A broker has ended in a storm so long that not every env need be back in time for its successor.
+  void note_late_restart() { keeps_brokers_ = false; }
+  [[nodiscard]] bool keeps_brokers() const { return keeps_brokers_; }
+
+  void note_broker_end() { last_broker_end_ = world_.now(); }
+  [[nodiscard]] TimePoint last_broker_end() const { return last_broker_end_; }
+
+  /// One of several may have been out of an env's reach while it subscribed.
+  void note_lost_broker() { has_lost_a_broker_ = true; }
+  [[nodiscard]] bool has_lost_a_broker() const { return has_lost_a_broker_; }
+
+  /// Only in the weather with one bad env is any other sure to be healthy.
+  void set_bad_env(std::string name) { bad_env_ = std::move(name); }
+  [[nodiscard]] bool is_the_bad_env(const EnvId& env) const { return env.name == bad_env_; }
+  [[nodiscard]] bool is_healthy(const EnvId& env) const {
+    return weather_ == Weather::one_bad_env && !is_the_bad_env(env);
+  }
+
+  /// Fails if `what`, of a healthy env, has waited much longer than stall_timeout.
+  void check_wait(TimePoint since, const auto&... what) {
+    if (world_.now() - since > EnvOptions().stall_timeout + 300ms)
+      fail(Promise::holds_nobody_up, what..., " has been held up");
+  }
+
   void expect_shutdown(const std::string& env) { leaving_.insert(env); }
 
   /// Returns its type name.
@@ -82,6 +129,13 @@ class Audit {
 
   void stopped(std::uint64_t endpoint) { stopped_.insert(endpoint); }
   void gone(std::uint64_t env) { gone_.insert(env); }
+  [[nodiscard]] bool is_gone(const EnvId& env) const { return gone_.contains(env.incarnation); }
+
+  /// A broker has confirmed the env's lists up to that time.
+  void synced(std::uint64_t env, TimePoint time) { synced_[env] = time; }
+  [[nodiscard]] TimePoint last_synced(const EnvId& env) const {
+    return synced_.contains(env.incarnation) ? synced_.at(env.incarnation) : TimePoint();
+  }
 
   /// The first message or watch that still lacks its outcome, leaving out messages to `except`.
   [[nodiscard]] std::optional<std::string> unsettled(std::string_view except = {}) const;
@@ -111,6 +165,11 @@ class Audit {
 
   World& world_;
   Weather weather_ = Weather::calm;
+  bool keeps_brokers_ = true;
+  bool has_lost_a_broker_ = false;
+  TimePoint last_broker_end_;
+  std::string bad_env_;
+  std::map<std::uint64_t, TimePoint> synced_;
   std::deque<Letter> letters_;
   std::map<std::pair<Stream, std::uint64_t>, Latest> latest_;
   std::map<Stream, std::size_t> backlog_;  // Bytes with no outcome yet.

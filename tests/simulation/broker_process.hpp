@@ -15,6 +15,9 @@ class BrokerProcess final : public Process {
         directory_(*this, BrokerOptions().reconnect_grace, world().now()) {}
 
  private:
+  void begin_turn() override { directory_.tick(world().now()); }
+  TimePoint end_turn() override { return directory_.tick(world().now()); }
+
   void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
 
   void on_frame(LinkId link, const wire::Frame& frame, std::string_view whole) override {
@@ -22,7 +25,7 @@ class BrokerProcess final : public Process {
   }
 
   void on_down(LinkId link, const Error& /*why*/, bool on_purpose) override {
-    directory_.on_closed(link, on_purpose, world().now());
+    directory_.on_closed(link, on_purpose, world().now(), silence());
   }
 
   broker::Directory directory_;

@@ -4,9 +4,10 @@
 
 namespace askbus::simulation {
 
-Cluster::Cluster(World& world, Tamper tamper) : world_(world), network_(world, std::move(tamper)) {
+Cluster::Cluster(World& world, Tamper tamper, bool has_groups)
+    : world_(world), has_groups_(has_groups), network_(world, std::move(tamper)) {
   std::vector<std::string> addresses;
-  for (int left = world.one_of({0, 1, 1, 2, 2, 3}); left > 0; --left) {
+  for (int left = world.one_of({has_groups ? 1 : 0, 1, 1, 2, 2, 3}); left > 0; --left) {
     brokers_.push_back(&network_.add_machine(concat("broker", brokers_.size() + 1)));
     addresses.push_back(brokers_.back()->address());
   }
@@ -17,6 +18,7 @@ Cluster::Cluster(World& world, Tamper tamper) : world_(world), network_(world, s
     const bool first = envs_.size() == 1;  // Anybody can reach it.
     if (first || !world.one_in(6)) options.brokers = addresses;
     if (first ? addresses.empty() || world.one_in(2) : world.one_in(2)) options.listen = machine.address();
+    options.connect_in_background = true;
     if (options.brokers.empty()) options_.at(names[0]).listen = envs_.front()->address();
     options.inbox_limit = {.messages = world.one_of<std::size_t>({1, 4, 32, 10'000}), .bytes = 256 * kib};
   }
@@ -33,6 +35,15 @@ Cluster::~Cluster() {
 }
 
 Machine& Cluster::env_named(std::string_view name) const { return **std::ranges::find(envs_, name, &Machine::name); }
+
+std::size_t Cluster::members_of(std::string_view service) const {
+  std::size_t count = 0;
+  for (const Machine* env : envs_) {
+    const GroupProgram* const groups = env->process ? application_on(*env).groups() : nullptr;
+    count += groups != nullptr ? groups->members_of(service) : 0;
+  }
+  return count;
+}
 
 void Cluster::start(Machine& machine) {
   if (machine.process) return;

@@ -8,7 +8,7 @@ namespace askbus::simulation {
 /// limits of their inboxes.
 class Cluster {
  public:
-  Cluster(World& world, Tamper tamper);
+  Cluster(World& world, Tamper tamper, bool has_groups);
   ~Cluster();
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
@@ -16,6 +16,13 @@ class Cluster {
   World& world() { return world_; }
   FakeNetwork& network() { return network_; }
   Audit& audit() { return audit_; }
+  TopicAudit& topic_audit() { return topic_audit_; }
+  ServiceAudit& service_audit() { return service_audit_; }
+
+  [[nodiscard]] bool has_groups() const { return has_groups_; }
+
+  /// How many it has, in the envs that are running.
+  [[nodiscard]] std::size_t members_of(std::string_view service) const;
 
   [[nodiscard]] const std::vector<Machine*>& envs() const { return envs_; }
   [[nodiscard]] const std::vector<Machine*>& brokers() const { return brokers_; }
@@ -44,7 +51,10 @@ class Cluster {
 
  private:
   World& world_;
+  const bool has_groups_;
   Audit audit_{world_};
+  TopicAudit topic_audit_{world_, audit_};
+  ServiceAudit service_audit_{world_, audit_};
   FakeNetwork network_;
   std::vector<Machine*> envs_;
   std::vector<Machine*> brokers_;

@@ -36,6 +36,9 @@ class EnvProcess : public Process, remote::Network {
     env_.reset();
   }
 
+  /// A broker has confirmed the env's lists up to that time.
+  virtual void on_synced(TimePoint time) = 0;
+
  private:
   void begin_turn() override { engine_->set_clock(world().now()); }
 
@@ -59,6 +62,7 @@ class EnvProcess : public Process, remote::Network {
   void on_welcome(LinkId link, const LinkInfo& far_end) override { exchange_->on_up(link, far_end, world().now()); }
 
   void on_frame(LinkId link, const wire::Frame& frame, std::string_view /*whole*/) override {
+    if (const auto* echo = frame.as<wire::Sync>()) on_synced(TimePoint(Duration(echo->number)));
     exchange_->on_frame(link, frame, world().now());
   }
 

@@ -4,6 +4,25 @@
 #include "wire/envelope.hpp"
 
 namespace askbus::simulation {
+namespace {
+
+std::string describe_news(const wire::Frame& frame) {
+  if (const auto* join = frame.as<wire::Join>())
+    return concat("join ", join->id, " ", join->name, " aged ", join->age_ms);
+  if (const auto* follow = frame.as<wire::Follow>()) return concat("follow ", follow->id, " ", follow->name);
+  if (const auto* withdrawal = frame.as<wire::Withdraw>()) return concat("withdraw ", withdrawal->id);
+  if (const auto* settled = frame.as<wire::Settled>())
+    return concat("settled ", settled->id, " in term ", settled->term);
+  if (const auto* gap = frame.as<wire::Gap>()) return concat("gap of ", gap->count, " in ", gap->topic, ", ", gap->env);
+  const auto* news = frame.as<wire::Members>();
+  if (news == nullptr) return frame.as<wire::Sync>() != nullptr ? "sync" : "heard";
+  std::string text = concat("members for ", news->id, ":");
+  for (const wire::Member& member : wire::read_members(frame.payload))
+    text += concat(" ", member.env, "/", member.join.id);
+  return text;
+}
+
+}  // namespace
 
 Machine& FakeNetwork::add_machine(std::string name) {
   const Machine machine{.name = std::move(name)};
@@ -97,7 +116,8 @@ std::string describe(std::string_view frame) {
                   statuses.at(static_cast<std::size_t>(presence->status)));
   }
   const auto* header = decoded.as<wire::SessionHeader>();
-  if (header == nullptr) return kinds.at(decoded.header.index());
+  if (header == nullptr)
+    return decoded.header.index() < kinds.size() ? kinds.at(decoded.header.index()) : describe_news(decoded);
 
   std::string text = concat(header->from, "/", header->token, " to ", header->to, "/", header->peer_token, " seq ",
                             header->sequence, " ack ", header->ack);
@@ -105,7 +125,8 @@ std::string describe(std::string_view frame) {
     if ((header->flags >> bit & 1U) != 0) text += flags.at(bit);
   }
   for (wire::EnvelopeReader envelope(decoded.payload); envelope.next();) {
-    text += concat(" [", to_string(envelope->kind), " ", envelope->type, "]");
+    text += concat(" [", to_string(envelope->kind), " ", envelope->type,
+                   envelope->id != 0 ? concat(" #", envelope->id) : "", "]");
   }
   return text;
 }

@@ -76,11 +76,69 @@ void deny_having_run_what_is_resent(Parts& frame) {
   }
 }
 
+void forget_the_numbers_of_publications(Parts& frame) {
+  for (wire::Envelope& envelope : frame.envelopes) {
+    if (envelope.route.target.starts_with("/topics/")) envelope.id = 0;
+  }
+}
+
+void never_send_missed(Parts& frame) {
+  for (wire::Envelope& envelope : frame.envelopes) {
+    if (envelope.type == Missed::askbus_type_name()) envelope.kind = wire::Kind{255};
+  }
+}
+
+void count_what_may_have_arrived_as_missed(Parts& frame) {
+  for (wire::Envelope& envelope : frame.envelopes) {
+    if (envelope.type == Missed::askbus_type_name()) envelope.id = 0;
+  }
+}
+
+void refuse_without_the_message(Parts& frame) {
+  for (wire::Envelope& envelope : frame.envelopes) envelope.returned = {};
+}
+
+void send_to_members_with_no_receipt(Parts& frame) {
+  for (wire::Envelope& envelope : frame.envelopes) {
+    if (envelope.kind == wire::Kind::send && envelope.route.target_uid != 0) envelope.id = 0;
+  }
+}
+
+/// Has `change` work on the header of each frame of that kind, on any link.
+template <class Kind>
+Tamper on_each(std::function<void(Kind&)> change) {
+  return [change = std::move(change)](const Machine& /*from*/, std::string& bytes) {
+    wire::Frame frame = wire::decode_frame(bytes);
+    Kind* const header = std::get_if<Kind>(&frame.header);
+    if (header == nullptr) return;
+    change(*header);
+    bytes = std::string(wire::encode_frame(frame.header, frame.payload).view());
+  };
+}
+
+/// It would learn from the term that its broker gives it, or from a publisher that sees the age of its join.
+void hide_that_a_subscriber_was_away(const Machine& from, std::string& bytes) {
+  on_each<wire::Settled>([](auto& it) { it.term = 0; })(from, bytes);
+  on_each<wire::Join>([](auto& it) { it.age_ms = 0; })(from, bytes);
+}
+
+/// As a broker would that answered before all members were back.
+void leave_a_member_out(const Machine& /*from*/, std::string& bytes) {
+  const wire::Frame frame = wire::decode_frame(bytes);
+  if (frame.as<wire::Members>() == nullptr) return;
+  wire::Buffer list = wire::encode_frame(frame.header);
+  for (const wire::Member& member : wire::read_members(frame.payload)) {
+    if (member.env != "bob" || member.join.kind != wire::GroupKind::service) wire::write_member(list, member);
+  }
+  bytes = list.view();
+}
+
 }  // namespace
 
 std::vector<PlantedFault> planted_faults() {
   using enum Promise;
   using enum Weather;
+  using enum Traffic;
   return {
       {"FramesAreNeverResent", bounded, one_outcome, at_the_source(never_resend)},
       {"ResentFramesRunAgain", bounded, one_outcome, at_the_source(run_resent_frames_again)},
@@ -92,6 +150,22 @@ std::vector<PlantedFault> planted_faults() {
       {"RefusalsAreNotReported", bounded, no_silent_loss, at_the_source(keep_quiet_about_refusals)},
       {"AFullInboxPausesNobody", bounded, backpressure, at_the_source(never_pause)},
       {"APauseNeverEnds", bounded, liveness, at_the_source(never_resume)},
+      {"ARefusalLacksItsMessage", bounded, no_silent_loss, at_the_source(refuse_without_the_message)},
+
+      {"PublicationsHaveNoNumbers", cut_off, publications_once, at_the_source(forget_the_numbers_of_publications),
+       groups},
+      {"NoMissedIsSent", wild, arrives_or_missed, at_the_source(never_send_missed), groups},
+      {"WhatArrivedIsCountedAsMissed", wild, exact_counts, at_the_source(count_what_may_have_arrived_as_missed),
+       groups},
+      {"ALateSubscriberIsNotWarned", wild, arrives_or_missed, hide_that_a_subscriber_was_away, groups},
+      {"ASubscriberIsNotSentPublicationsAgain", cut_off, nothing_missed,
+       on_each<wire::Join>([](auto& it) { it.features = 0; }), groups},
+      {"AJoinWaitsForAFrozenFollower", one_bad_env, holds_nobody_up,
+       on_each<wire::Follow>([](auto& it) { it.lease_ms = 0; }), groups},
+      {"ASendToAMemberThatLeavesIsLost", bounded, service_loses_nothing, at_the_source(send_to_members_with_no_receipt),
+       groups},
+      {"MembersHaveNoAge", bounded, one_list, on_each<wire::Join>([](auto& it) { it.joined_us = 0; }), groups},
+      {"AListLacksAMember", bounded, one_owner, leave_a_member_out, groups},
   };
 }
 

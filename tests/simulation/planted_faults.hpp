@@ -2,8 +2,7 @@
 // source, so the library needs no switches.
 #pragma once
 
-#include "audit.hpp"
-#include "fake_network.hpp"
+#include "run.hpp"
 
 namespace askbus::simulation {
 
@@ -12,6 +11,7 @@ struct PlantedFault {
   Weather weather;
   Promise breaks;
   Tamper tamper;  ///< It may have a memory, so each run takes a copy.
+  Traffic traffic = Traffic::plain;
 };
 
 std::vector<PlantedFault> planted_faults();

@@ -33,7 +33,8 @@ void Process::exit(Exit how) {
 void Process::admit(LinkId id) {
   Link& link = links_.at(id);
   link.up = true;
-  say(link.socket, wire::Welcome{.role = self_.role, .name = self_.name, .incarnation = self_.incarnation});
+  say(link.socket,
+      wire::Welcome{.role = self_.role, .name = self_.name, .incarnation = self_.incarnation, .features = wire::syncs});
 }
 
 void Process::reject(LinkId id, const Error& why) {
@@ -143,6 +144,7 @@ void Process::say(const std::shared_ptr<Socket>& socket, const wire::Header& hea
 void Process::break_off(LinkId id, const Error& why, bool on_purpose) {
   Link& link = links_.at(id);
   if (link.up) world().trace(self_.name, " loses its link with ", link.socket->there->name, ": ", why.what());
+  silence_ = world().now() - link.heard;
   if (link.address.empty()) {
     links_.erase(id);  // A listener cannot close one connection. It only forgets it.
   } else {

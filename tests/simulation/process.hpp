@@ -42,6 +42,9 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
   /// Returns when it wants its next turn.
   virtual TimePoint end_turn() { return never; }
 
+  /// In on_down(): how long the link had not been heard.
+  [[nodiscard]] Duration silence() const { return silence_; }
+
   LinkId start_dialling(const std::string& address);
   void stop_dialling(LinkId id);
   [[nodiscard]] World& world() const { return network_.world(); }
@@ -72,6 +75,7 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
   LinkIds link_ids_;
   std::map<LinkId, Link> links_;
   std::deque<std::function<void()>> jobs_;
+  Duration silence_ = {};
   TimePoint frozen_;
   TimePoint next_turn_ = never;
 };

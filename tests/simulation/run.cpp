@@ -1,5 +1,6 @@
 #include "run.hpp"
 
+#include "group_script.hpp"
 #include "storms.hpp"
 
 namespace askbus::simulation {
@@ -7,15 +8,19 @@ namespace {
 
 class Run {
  public:
-  Run(World& world, Tamper tamper) : world_(world), cluster_(world, std::move(tamper)) {}
+  Run(World& world, Tamper tamper, Traffic traffic)
+      : world_(world), cluster_(world, std::move(tamper), traffic == Traffic::groups) {}
 
   Report play(Weather weather) {
     world_.run_until(world_.now() + world_.one_of<Duration>({0s, 3s}));  // Young brokers are less sure of absence.
+    groups_.start();
     go_through_storms(weather);
-    if (weather == Weather::wild) recover();
+    if (!audit_.keeps_sessions()) recover();
     if (!audit_.violation()) settle();
+    if (!audit_.violation()) groups_.settle();
     audit_.set_weather(Weather::calm);
     if (!audit_.violation()) ask_along_every_way();
+    if (!audit_.violation()) groups_.try_in_a_calm();
     if (!audit_.violation()) send_and_shut_down();
 
     const auto count = [this](auto what) {
@@ -24,12 +29,14 @@ class Run {
     return {.violation = audit_.violation(),
             .posted = audit_.letters().size(),
             .ran = count(&Letter::runs),
-            .returned = count(&Letter::returned)};
+            .returned = count(&Letter::returned),
+            .to_groups = cluster_.topic_audit().count() + cluster_.service_audit().count()};
   }
 
  private:
   void go_through_storms(Weather weather) {
     audit_.set_weather(weather);
+    audit_.set_bad_env(cluster_.envs().front()->name);
     cluster_.stalled = world_.one_in(4);
     if (world_.one_in(8)) plan_flood();
     TimePoint time = world_.now() + world_.one_of<Duration>({0s, 500ms});
@@ -40,12 +47,15 @@ class Run {
       plan_traffic(time - 30ms, 60ms);
       plan_traffic(time, end - time);
       plan_traffic(end - 30ms, 300ms);
+      groups_.plan_flood(time, end);
       time = end + (weather == Weather::wild ? world_.up_to(Storms::recovery) : Storms::recovery);
+      if (weather == Weather::cut_off) time += Storms::recovery;  // Sessions have to be opened anew.
     }
     world_.run_until(time + 300ms);
   }
 
   void plan_traffic(TimePoint start, Duration span) {
+    groups_.plan_traffic(start, span);
     for (Machine* env : cluster_.envs()) {
       for (auto left = world_.below(4); left > 0; --left) {
         world_.at(start + world_.up_to(span), [this, env] {
@@ -160,14 +170,15 @@ class Run {
   Cluster cluster_;
   Audit& audit_ = cluster_.audit();
   Storms storms_{cluster_};
+  GroupScript groups_{cluster_};
   std::shared_ptr<int> flushing_ = std::make_shared<int>(0);
 };
 
 }  // namespace
 
-Report run(std::uint64_t seed, Weather weather, Tamper tamper, std::ostream* trace) {
+Report run(std::uint64_t seed, Traffic traffic, Weather weather, Tamper tamper, std::ostream* trace) {
   World world(seed, trace);
-  return Run(world, std::move(tamper)).play(weather);
+  return Run(world, std::move(tamper), traffic).play(weather);
 }
 
 }  // namespace askbus::simulation

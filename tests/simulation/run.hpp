@@ -10,10 +10,16 @@ struct Report {
   std::size_t posted = 0;
   std::size_t ran = 0;
   std::size_t returned = 0;  ///< Dead letters at their senders' envs.
+  std::size_t to_groups = 0;
+};
+
+enum class Traffic : std::uint8_t {
+  plain,
+  groups,  ///< Topics and services, beside the rest.
 };
 
 /// One run: traffic through a few storms, then a calm in which all must settle, then an ask along every way that
 /// there is, and last a message from an env that shuts down at once.
-Report run(std::uint64_t seed, Weather weather, Tamper tamper = {}, std::ostream* trace = nullptr);
+Report run(std::uint64_t seed, Traffic traffic, Weather weather, Tamper tamper = {}, std::ostream* trace = nullptr);
 
 }  // namespace askbus::simulation

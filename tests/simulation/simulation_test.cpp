@@ -17,17 +17,19 @@ std::optional<std::uint64_t> number_from_environment(const char* name) {
 }
 
 /// Fails the test for each of the first few seeds that break a promise, and returns the totals.
-Report run_seeds(Weather weather) {
+Report run_seeds(Traffic traffic, Weather weather) {
   const std::optional<std::uint64_t> only = number_from_environment("ASKBUS_SEED");
-  const std::uint64_t usual = test::short_or_full(2'000, 100'000) / (test::sanitized ? 20 : 1);
+  const std::uint64_t usual =
+      test::short_or_full(traffic == Traffic::plain ? 2'000 : 1'000, 100'000) / (test::sanitized ? 20 : 1);
   const std::uint64_t last = only.value_or(number_from_environment("ASKBUS_SEEDS").value_or(usual));
   Report total;
   int failures = 0;
   for (std::uint64_t seed = only.value_or(1); seed <= last && failures < 10; ++seed) {
-    const Report report = run(seed, weather, {}, only ? &std::cout : nullptr);
+    const Report report = run(seed, traffic, weather, {}, only ? &std::cout : nullptr);
     total.posted += report.posted;
     total.ran += report.ran;
     total.returned += report.returned;
+    total.to_groups += report.to_groups;
     if (!report.violation) continue;
     ++failures;
     ADD_FAILURE() << "seed " << seed << ", at " << report.violation->text << "\nFor the trace: ASKBUS_SEED=" << seed
@@ -35,18 +37,38 @@ Report run_seeds(Weather weather) {
                   << testing::UnitTest::GetInstance()->current_test_info()->name() << "'";
   }
   std::cout << total.posted << " messages were posted, " << total.ran << " ran, and " << total.returned
-            << " came back as dead letters\n";
+            << " came back as dead letters; " << total.to_groups << " more went to topics and services\n";
   return total;
 }
 
-TEST(Simulation, NothingIsLostWhileFaultsKeepWithinBounds) { EXPECT_GT(run_seeds(Weather::bounded).ran, 0); }
+TEST(Simulation, NothingIsLostWhileFaultsKeepWithinBounds) {
+  EXPECT_GT(run_seeds(Traffic::plain, Weather::bounded).ran, 0);
+}
 
-TEST(Simulation, EveryMessageIsAccountedForWhateverHappens) { EXPECT_GT(run_seeds(Weather::wild).ran, 0); }
+TEST(Simulation, EveryMessageIsAccountedForWhateverHappens) {
+  EXPECT_GT(run_seeds(Traffic::plain, Weather::wild).ran, 0);
+}
+
+TEST(Simulation, GroupsLoseNothingAndKeysStayPutWhileFaultsKeepWithinBounds) {
+  EXPECT_GT(run_seeds(Traffic::groups, Weather::bounded).to_groups, 0);
+}
+
+TEST(Simulation, ASubscriberThatIsCutOffForLessThanItsTimeoutMissesNothing) {
+  EXPECT_GT(run_seeds(Traffic::groups, Weather::cut_off).to_groups, 0);
+}
+
+TEST(Simulation, OneBadEnvHoldsTheOthersUpForTheStallTimeoutAtMost) {
+  EXPECT_GT(run_seeds(Traffic::groups, Weather::one_bad_env).to_groups, 0);
+}
+
+TEST(Simulation, EveryPublicationArrivesOrIsMissedWhateverHappens) {
+  EXPECT_GT(run_seeds(Traffic::groups, Weather::wild).to_groups, 0);
+}
 
 // Rare in a sweep: links that close, and brokers that answer, while only one side of a session has opened.
 TEST(Simulation, NothingIsLostOrReorderedWhileASessionIsHalfOpen) {
   for (const std::uint64_t seed : {9'546, 18'957, 33'637, 37'320}) {
-    const std::optional<Violation> violation = run(seed, Weather::bounded).violation;
+    const std::optional<Violation> violation = run(seed, Traffic::plain, Weather::bounded).violation;
     EXPECT_FALSE(violation) << "seed " << seed << ", at " << violation->text;
   }
 }
@@ -54,7 +76,7 @@ TEST(Simulation, NothingIsLostOrReorderedWhileASessionIsHalfOpen) {
 TEST(Simulation, ASeedReplaysItsRunExactly) {
   const auto trace_of = [](std::uint64_t seed) {
     std::ostringstream trace;
-    run(seed, Weather::wild, {}, &trace);
+    run(seed, Traffic::groups, Weather::wild, {}, &trace);
     return trace.str();
   };
   std::set<std::string> traces;
@@ -69,10 +91,10 @@ class SimulationCatches : public testing::TestWithParam<PlantedFault> {};
 TEST_P(SimulationCatches, ABugPlantedOnPurpose) {
   const PlantedFault& fault = GetParam();
   for (std::uint64_t seed = 1; seed <= 1'000; ++seed) {
-    const std::optional<Violation> violation = run(seed, fault.weather, fault.tamper).violation;
+    const std::optional<Violation> violation = run(seed, fault.traffic, fault.weather, fault.tamper).violation;
     if (!violation || violation->promise != fault.breaks) continue;
     std::cout << "seed " << seed << ", at " << violation->text << '\n';
-    EXPECT_FALSE(run(seed, fault.weather).violation) << "it fails without the bug too";
+    EXPECT_FALSE(run(seed, fault.traffic, fault.weather).violation) << "it fails without the bug too";
     return;
   }
   FAIL() << "no seed shows it";

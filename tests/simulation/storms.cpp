@@ -3,7 +3,9 @@
 namespace askbus::simulation {
 
 TimePoint Storms::plan(TimePoint start, Weather weather) {
+  if (weather == Weather::one_bad_env) return plan_for_one_env(start);
   const Rules rules = pick_rules(weather);
+  if (cluster_.brokers().size() > 1) cluster_.audit().note_lost_broker();
   const TimePoint end = start + rules.length;
   for (int left = world_.one_of({1, 2, 4, 8, 16}); left > 0; --left) {
     const TimePoint from = world_.one_in(3) ? start : start + world_.up_to(rules.length);
@@ -13,6 +15,14 @@ TimePoint Storms::plan(TimePoint start, Weather weather) {
   return end;
 }
 
+TimePoint Storms::plan_for_one_env(TimePoint start) {
+  const auto length = world_.one_of<Duration>({3s, 8s, 14s});
+  world_.at(start, [this, until = start + length] {
+    strike_process({.length = {}, .freezes_envs = true, .ends_envs = true}, *cluster_.envs().front(), until);
+  });
+  return start + length;
+}
+
 // The bounds are the default reconnect_grace of 2 s and peer_timeout of 10 s, less the heartbeat that may have passed
 // before the storm, and less the time that it takes to redial and to probe.
 Storms::Rules Storms::pick_rules(Weather weather) {
@@ -20,6 +30,8 @@ Storms::Rules Storms::pick_rules(Weather weather) {
     const auto length = world_.one_of<Duration>({300ms, 3s, 12s, 18s});
     return {.length = length, .cuts = true, .unnoticed = true, .freezes_envs = true, .ends_envs = true};
   }
+  if (weather == Weather::cut_off)
+    return {.length = world_.one_of<Duration>({3s, 7500ms}), .cuts = true, .freezes_envs = true, .ends_brokers = false};
   const auto uses_brokers = [this](const Machine* env) { return cluster_.uses_brokers(*env); };
   if (std::ranges::all_of(cluster_.envs(), uses_brokers) && world_.one_in(3)) {
     const Machine* const spared = cluster_.brokers()[world_.below(cluster_.brokers().size())];
@@ -56,7 +68,7 @@ void Storms::strike_process(const Rules& rules, Machine& machine, TimePoint unti
   using Exit = Process::Exit;
   if (!machine.process) return;
   const bool env = cluster_.is_env(machine);
-  if (world_.one_in(3) || (env && !rules.ends_envs)) {
+  if (world_.one_in(3) || !(env ? rules.ends_envs : rules.ends_brokers)) {
     if (env && !rules.freezes_envs) return;
     world_.trace(machine.name, " IS FROZEN until ", World::stamp(until));
     return machine.process->freeze(until);
@@ -66,6 +78,9 @@ void Storms::strike_process(const Rules& rules, Machine& machine, TimePoint unti
     world_.trace(machine.name, " IS TOLD TO SHUT DOWN");
     Cluster::in_env(machine, [](Application& application) { application.env().shutdown(); });
   } else {
+    if (!env && rules.length > EnvOptions().reconnect_grace && rules.spared == nullptr)
+      cluster_.audit().note_late_restart();
+    if (!env) cluster_.audit().note_broker_end();
     machine.process->exit(how);
   }
   world_.at(until, [this, &machine] { cluster_.start(machine); });

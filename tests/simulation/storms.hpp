@@ -21,9 +21,11 @@ class Storms {
     bool unnoticed = false;  ///< One end of such a connection may find out only when it next sends.
     bool freezes_envs = false;
     bool ends_envs = false;
+    bool ends_brokers = true;
     const Machine* spared = nullptr;  ///< A broker that is left alone, with its links.
   };
 
+  TimePoint plan_for_one_env(TimePoint start);
   Rules pick_rules(Weather weather);
   void strike(const Rules& rules, TimePoint until);
   void strike_path(const Rules& rules, Machine& from, Machine& to, TimePoint until);
