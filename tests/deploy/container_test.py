@@ -43,7 +43,7 @@ class ContainerTest(DeploymentTest):
     def test_the_build_stage_configures_from_its_context(self):
         context = Host(self).path("/src")
         context.mkdir()
-        for rule in Path(f"{image.DOCKERFILE}.dockerignore").read_text().splitlines():
+        for rule in (REPOSITORY / ".dockerignore").read_text().splitlines():
             if rule.startswith("!"):
                 source = REPOSITORY / rule[1:]
                 (shutil.copytree if source.is_dir() else shutil.copy)(source, context / rule[1:])
