@@ -60,6 +60,18 @@ build_with_pkg_config() {
   quietly ./with_testkit
 }
 
+# load_a_plugin PREFIX: one that hides its symbols, and so has descriptions of types of its own.
+load_a_plugin() {
+  local -x PKG_CONFIG_PATH=$1/lib/pkgconfig
+  local headers libraries
+  read -ra headers <<<"$(pkg-config --cflags askbus)"
+  read -ra libraries <<<"$(pkg-config --libs askbus)"
+  local compile=(g++ -std=c++20 "${warnings[@]}" "${headers[@]}")
+  quietly "${compile[@]}" -shared -fPIC -fvisibility=hidden source/plugin/plugin.cpp -o plugin.so
+  quietly "${compile[@]}" -rdynamic source/plugin/host.cpp -o host "${libraries[@]}"
+  expect "the host's output" "ticket 8 for ada, and a namesake is unhandled" "$(./host ./plugin.so)"
+}
+
 # The .deb, with find_package.
 deb() {
   quietly cpack --config "$root/build/release/CPackConfig.cmake" -G DEB -B .
@@ -93,6 +105,8 @@ tarball() {
   expect "the tarball's folders" "bin include lib share" "$(cd prefix && echo *)"
   start_broker prefix/bin/askbus-broker
   build_with_pkg_config g++ "$PWD/prefix"
+  build_with_pkg_config clang++-19 "$PWD/prefix"
+  load_a_plugin "$PWD/prefix"
 }
 
 # The last commit, with FetchContent.

@@ -34,7 +34,7 @@ struct DeadLetter {
   template <class M>
   [[nodiscard]] const M* original() const {
     const detail::Payload payload = mail ? mail->front() : detail::Payload();
-    return payload.type == &detail::message_type<M> ? static_cast<const M*>(payload.object) : nullptr;
+    return detail::describes(payload.type, detail::message_type<M>) ? static_cast<const M*>(payload.object) : nullptr;
   }
 
   std::shared_ptr<detail::Mail> mail;  ///< For the library.

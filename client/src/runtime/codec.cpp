@@ -45,6 +45,12 @@ Real exactly(const Item& item, std::string_view type_name) {
 
 }  // namespace
 
+bool is_same_local_type(const Type& one, const Type& other) {
+  // Under clang, the type_infos of namesakes in two unnamed namespaces are equal.
+  return one.local_id != nullptr && other.local_id != nullptr && *one.local_id == *other.local_id &&
+         one.name.find("(anonymous namespace)") == std::string_view::npos;
+}
+
 RawMessage to_raw(const Payload& payload) {
   if (payload.type == nullptr) return {.type = std::string(payload.name), .bytes = std::string(payload.body)};
   Buffer body;

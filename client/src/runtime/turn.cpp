@@ -160,7 +160,13 @@ const Handler* Cell::find_handler(const Payload& message) const {
   if (message.type != nullptr) {
     const auto same = std::ranges::find(handlers, message.type, &Handler::type);
     if (same != handlers.end()) return &*same;
-    if (message.type->encode == nullptr) return nullptr;
+    if (message.type->encode == nullptr) {
+      const auto fits = [&](const Handler& each) {
+        return each.type != nullptr && describes(message.type, *each.type);
+      };
+      const auto from_a_library = std::ranges::find_if(handlers, fits);
+      return from_a_library != handlers.end() ? &*from_a_library : nullptr;
+    }
   }
   const Handler* for_any_type = nullptr;
   for (const Handler& handler : handlers) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 
 namespace askbus::detail {
 
@@ -16,14 +17,23 @@ class Encoder;
 class Mail;
 class Recipient;
 
-/// What compiled code needs to know of a message's or a reply's type. Its address identifies the type.
+/// What compiled code needs to know of a message's or a reply's type.
 struct Type {
   std::string_view name;
   void (*encode)(Encoder&, const void* object) = nullptr;  ///< Null for a type that never leaves its env.
   std::unique_ptr<Mail> (*box)(void* object) = nullptr;    ///< Moves the object.
   std::size_t size = 0;
   std::size_t (*heap_size)(const void* object) = nullptr;  ///< An estimate. Null for a type of fixed size.
+  const std::type_info* local_id = nullptr;                ///< Only for a type that never leaves its env.
 };
+
+/// Whether both describe one type that never leaves its env. A shared library may have a description of its own.
+bool is_same_local_type(const Type& one, const Type& other);
+
+/// Whether an object of the type `actual`, which may be null, can be used as a `wanted` without being encoded.
+inline bool describes(const Type* actual, const Type& wanted) {
+  return actual == &wanted || (actual != nullptr && is_same_local_type(*actual, wanted));
+}
 
 /// A view of one message or reply: an object, which its taker may move from, or else an encoded body.
 struct Payload {

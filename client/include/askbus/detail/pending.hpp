@@ -81,6 +81,7 @@ class Pending : public Asker, public Alarm {
 
   /// Of an ask: where it went, and its message's type. Anything else has no type.
   [[nodiscard]] const Recipient& target() const { return *target_; }
+  [[nodiscard]] bool is_ask() const { return is_ask_; }
   [[nodiscard]] std::string_view type() const { return type_; }
 
   /// What it waits for, in words.
@@ -204,7 +205,7 @@ class Answer final : public Outcome<T> {
     if constexpr (std::same_as<T, RawMessage>) {
       value_.emplace(to_raw(value));
     } else if constexpr (!std::is_void_v<T>) {
-      if (value.type != &reply_type<T, portable>) return false;
+      if (!describes(value.type, reply_type<T, portable>)) return false;
       value_.emplace(std::move(*static_cast<T*>(value.object)));
     }
     return true;

@@ -63,6 +63,9 @@ constexpr Type describe() {
   if constexpr (portable && !std::same_as<T, RawMessage>) {
     type.encode = [](Encoder& encoder, const void* object) { encoder.write(*static_cast<const T*>(object)); };
   }
+#ifdef __cpp_rtti
+  if constexpr (!portable) type.local_id = &typeid(T);
+#endif
   return type;
 }
 
@@ -136,7 +139,7 @@ T take(const Payload& payload, const Type& type, Runtime* runtime) {
   if constexpr (std::same_as<T, RawMessage>) {
     return to_raw(payload);
   } else {
-    if (payload.type == &type) return std::move(*static_cast<T*>(payload.object));
+    if (describes(payload.type, type)) return std::move(*static_cast<T*>(payload.object));
     if constexpr (portable) {
       return decoded<T>(payload, runtime);
     } else {
