@@ -31,8 +31,15 @@ struct Batch {
   Weight weight = Weight::none;
   Marks marks = {};
 
+  /// If it throws, nothing has changed.
   void add(const wire::Envelope& envelope, Weight its_weight = Weight::mail) {
-    wire::write_envelope(bytes, envelope);
+    const std::size_t before = bytes.size();
+    try {
+      wire::write_envelope(bytes, envelope);
+    } catch (...) {
+      bytes.truncate(before);
+      throw;
+    }
     ++count;
     weight = std::max(weight, its_weight);
     if (envelope.id != 0 && envelope.kind == wire::Kind::send)

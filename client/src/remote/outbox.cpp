@@ -1,31 +1,33 @@
 #include "remote/outbox.hpp"
 
+#include <limits>
+
 namespace askbus::remote {
 
 void Outbox::append(wire::Envelope& envelope, Weight weight) {
   // So a large message is alone in its frame, and can be refused alone by a route with a lower limit.
   if (queue_.empty() || queue_.back().bytes.size() + envelope.load() >= wire::full_frame) {
     const bool busy = !queue_.empty() && queue_.back().count > 1;
-    queue_.emplace_back().bytes.reserve(std::max(envelope.load() + 64, busy ? wire::full_frame : 0));
+    Batch batch;
+    batch.bytes.reserve(std::max(envelope.load() + 64, busy ? wire::full_frame : 0));
+    const wire::Route& route = envelope.route;  // A frame begins with the empty one.
+    envelope.same_route = route.target_uid == 0 && route.sender_uid == 0 && route.target.empty();
+    batch.add(envelope, weight);
+    queued_bytes_ += queue_.emplace_back(std::move(batch)).bytes.size();
     ++frames_started_;
-    last_target_ = last_sender_ = 0;
-    last_path_.clear();
+  } else {
+    Batch& open = queue_.back();
+    const std::size_t before = open.bytes.size();
+    envelope.same_route = is_last_route(envelope.route);
+    open.add(envelope, weight);
+    queued_bytes_ += open.bytes.size() - before;
   }
-  envelope.same_route = is_last_route(envelope.route);
-  if (!envelope.same_route) {
-    last_target_ = envelope.route.target_uid;
-    last_sender_ = envelope.route.sender_uid;
-    if (last_target_ == 0) last_path_ = envelope.route.target;
-  }
-  Batch& open = queue_.back();
-  const std::size_t before = open.bytes.size();
-  open.add(envelope, weight);
-  if (envelope.id != 0 && envelope.id == open.marks.kept && envelope.kind == wire::Kind::send)
-    receipts_.push_back(envelope.id);
-  queued_bytes_ += open.bytes.size() - before;
   ++queued_count_;
   if (envelope.body.size() >= wire::full_frame && envelope.kind <= wire::Kind::ask)
     large_bytes_ += envelope.body.size();
+  if (!envelope.same_route || queue_.back().count == 1) note_route(envelope.route);
+  if (envelope.id != 0 && envelope.id == queue_.back().marks.kept && envelope.kind == wire::Kind::send)
+    receipts_.push_back(envelope.id);
 }
 
 std::optional<Batch> Outbox::take() {
@@ -51,10 +53,28 @@ Weight Outbox::weight() const {
   return queue_.empty() ? Weight::none : std::ranges::max_element(queue_, {}, &Batch::weight)->weight;
 }
 
+void Outbox::add_pending(std::uint64_t id, const std::shared_ptr<Pending>& pending) {
+  pending_.emplace(id, pending);
+  if (pending->is_ask()) ++unanswered_;
+}
+
+std::shared_ptr<Pending> Outbox::take_pending(std::uint64_t id) {
+  auto found = pending_.extract(id);
+  if (!found) return nullptr;
+  if (found.mapped()->is_ask()) --unanswered_;
+  return std::move(found.mapped());
+}
+
+Outbox::Asks Outbox::take_all_pending() {
+  receipts_.clear();
+  unanswered_ = 0;
+  return std::exchange(pending_, {});
+}
+
 std::vector<std::shared_ptr<Pending>> Outbox::take_receipts(std::uint64_t last) {
   std::vector<std::shared_ptr<Pending>> taken;
   for (; !receipts_.empty() && receipts_.front() <= last; receipts_.pop_front()) {
-    if (auto receipt = asks.extract(receipts_.front())) taken.push_back(std::move(receipt.mapped()));
+    if (auto receipt = take_pending(receipts_.front())) taken.push_back(std::move(receipt));
   }
   return taken;
 }
@@ -63,6 +83,13 @@ void Outbox::set_in_flight(std::size_t count, std::size_t bytes) {
   in_flight_count_ = count;
   in_flight_bytes_ = bytes;
   large_bytes_ = std::min(large_bytes_, this->bytes());
+}
+
+void Outbox::note_route(const wire::Route& route) {
+  last_sender_ = std::numeric_limits<std::uint64_t>::max();  // No route's, in case the copy of the path throws.
+  if (route.target_uid == 0) last_path_ = route.target;
+  last_target_ = route.target_uid;
+  last_sender_ = route.sender_uid;
 }
 
 bool Outbox::is_last_route(const wire::Route& route) const {

@@ -20,7 +20,7 @@ class Outbox {
  public:
   using Asks = ById<std::shared_ptr<Pending>>;
 
-  /// Joins the open frame, or starts one. It sets `same_route`.
+  /// Joins the open frame, or starts one. It sets `same_route`. A failure to allocate leaves the frames whole.
   void append(wire::Envelope& envelope, Weight weight);
 
   /// The oldest frame, open or not: an idle outbox sends at once, and a busy one has had time to fill it.
@@ -37,7 +37,12 @@ class Outbox {
   /// That of the weightiest envelope that has not been taken.
   [[nodiscard]] Weight weight() const;
 
-  /// Removes from `asks` the receipts of the sends up to that id, and returns them.
+  /// An ask, a watch, or the receipt of a send.
+  void add_pending(std::uint64_t id, const std::shared_ptr<Pending>& pending);
+  std::shared_ptr<Pending> take_pending(std::uint64_t id);
+  Asks take_all_pending();
+
+  /// Takes the receipts of the sends up to that id.
   std::vector<std::shared_ptr<Pending>> take_receipts(std::uint64_t last);
 
   /// What has been taken and is not yet acknowledged.
@@ -49,14 +54,17 @@ class Outbox {
   [[nodiscard]] std::size_t backlog() const { return bytes() - large_bytes_; }
 
   [[nodiscard]] std::size_t count() const { return queued_count_ + in_flight_count_ + unanswered(); }
-  [[nodiscard]] std::size_t unanswered() const { return asks.size() - std::min(asks.size(), receipts_.size()); }
 
-  Asks asks;  ///< With watches, and the receipts of sends.
+  /// Asks only. A watch may last for ever, and must not use up the room for messages.
+  [[nodiscard]] std::size_t unanswered() const { return unanswered_; }
 
  private:
+  void note_route(const wire::Route& route);
   [[nodiscard]] bool is_last_route(const wire::Route& route) const;
 
   std::deque<Batch> queue_;
+  Asks pending_;
+  std::size_t unanswered_ = 0;
   std::deque<std::uint64_t> receipts_;
   std::uint64_t frames_started_ = 0;
   std::size_t queued_count_ = 0;

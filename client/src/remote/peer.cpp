@@ -68,9 +68,9 @@ Posted Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pend
     if (pending) {
       envelope.id = doorbell_->next_id();
       if (!pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
-      outbox_.asks.emplace(envelope.id, pending);
     }
     outbox_.append(envelope, weight_of(envelope));
+    if (pending) outbox_.add_pending(envelope.id, pending);
     posted.crowded = pause != nullptr || outbox_.bytes() >= wire::window;
     if (pause == nullptr) return;
     ++pause->count;
@@ -98,9 +98,9 @@ std::uint64_t Peer::listen(std::weak_ptr<detail::Channel::Listener> listener) {
 }
 
 void Peer::give_up(std::uint64_t id, ErrorCode why) {
-  Outbox::Asks::node_type ask;  // Outlives the lock.
+  std::shared_ptr<Pending> ask;  // Outlives the lock.
   std::unique_lock lock(mutex_);
-  ask = outbox_.asks.extract(id);
+  ask = outbox_.take_pending(id);
   wire::Envelope cancel{.kind = wire::Kind::cancel, .id = id, .type = to_string(why)};
   if (ask) enqueue(lock, [&] { outbox_.append(cancel, Weight::none); });
 }
@@ -172,8 +172,7 @@ std::size_t Peer::backlog() const {
 bool Peer::has_mail(Weight in_flight) const {
   const std::scoped_lock lock(mutex_);
   const Weight weight = std::max(in_flight, outbox_.weight());
-  const auto is_ask = [](const auto& each) { return !each.second->type().empty(); };
-  return weight == Weight::mail || (weight == Weight::ask && std::ranges::any_of(outbox_.asks, is_ask));
+  return weight == Weight::mail || (weight == Weight::ask && outbox_.unanswered() > 0);
 }
 
 std::shared_ptr<detail::Channel::Listener> Peer::listener() const {
@@ -205,8 +204,7 @@ std::optional<Batch> Peer::take_frame(TimePoint now, bool& filling) {
 
 std::shared_ptr<Pending> Peer::take_ask(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
-  auto ask = outbox_.asks.extract(id);
-  return ask ? std::move(ask.mapped()) : nullptr;
+  return outbox_.take_pending(id);
 }
 
 void Peer::set_in_flight(std::size_t count, std::size_t bytes) {
@@ -261,8 +259,7 @@ void Peer::resume(std::string_view path) {
 
 Peer::Remains Peer::end_session() {
   std::unique_lock lock(mutex_);
-  Remains remains{.asks = std::exchange(outbox_.asks, {}), .listener = std::exchange(listener_, {}).lock()};
-  outbox_.take_receipts(std::numeric_limits<std::uint64_t>::max());
+  Remains remains{.asks = outbox_.take_all_pending(), .listener = std::exchange(listener_, {}).lock()};
   reported_ = {};
   while (auto batch = outbox_.take()) remains.unsent.push_back(std::move(*batch));
   outbox_.set_in_flight(0, 0);

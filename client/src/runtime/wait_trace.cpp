@@ -46,7 +46,7 @@ void WaitTrace::follow(const Recipient& next) {
 
 void WaitTrace::look_at(Cell& cell) {
   const auto awaited = cell.calls().awaited_answers();
-  const auto is_ask = [](const auto& pending) { return !pending->type().empty(); };
+  const auto is_ask = [](const auto& pending) { return pending->is_ask(); };
   for (const auto& pending : awaited) {
     if (is_ask(pending)) follow(pending->target());
   }

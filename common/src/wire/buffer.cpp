@@ -14,11 +14,12 @@ void Buffer::grow(std::size_t needed) {
                 concat("the body is over the limit of ", format_size(limit_), " (max_message_size)"));
   }
   constexpr std::size_t slack = 128;  // Room for the small fields that follow a large one.
-  capacity_ = std::min(limit_, std::max(needed + slack, 2 * capacity_));
-  auto larger = std::make_unique_for_overwrite<char[]>(capacity_);  // NOLINT(*-avoid-c-arrays)
+  const std::size_t capacity = std::min(limit_, std::max(needed + slack, 2 * capacity_));
+  auto larger = std::make_unique_for_overwrite<char[]>(capacity);  // NOLINT(*-avoid-c-arrays)
   std::copy_n(data_, size_, larger.get());
   heap_ = std::move(larger);
   data_ = heap_.get();
+  capacity_ = capacity;
 }
 
 }  // namespace askbus::detail

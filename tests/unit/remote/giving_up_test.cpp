@@ -141,6 +141,23 @@ TEST_P(GivingUp, NothingOfDozensOfEnvsThatEachSendTheLargestMessage) {
   EXPECT_EQ(desk.ask(Count{}).get(), senders);
 }
 
+struct Watcher : RpcEndpoint {
+  using Handles = Messages<Count>;
+  explicit Watcher(const std::vector<RpcEndpointRef>& others) {
+    for (const RpcEndpointRef& other : others) watch(other);
+  }
+  static std::size_t receive_and_reply(Count /*count*/) { return 0; }
+};
+
+TEST_P(GivingUp, NoMessageForTheWatchesThatAreInForce) {
+  client_options.inbox_limit = client_options.hard_limit = {.messages = 4, .bytes = mib};
+  std::vector<RpcEndpointRef> desks(8);
+  for (std::size_t i = 0; i < desks.size(); ++i) desks[i] = serve<Desk>({.name = std::to_string(i)});
+  client().setup_endpoint<Watcher>("watcher", desks).ask(Count{}).get();
+  desks[0].send(Note{});
+  EXPECT_EQ(desks[0].ask(Count{}).get(), 1);
+}
+
 // With timeouts of an hour, an env that waited for the ask would never end.
 TEST(AnAskThatHasEnded, HoldsUpNeitherAFlushNorTheExit) {
   const std::string nowhere = RpcEnv({.listen = "127.0.0.1:0"}).address();

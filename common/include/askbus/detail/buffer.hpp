@@ -47,6 +47,9 @@ class Buffer {
     }
   }
 
+  /// Takes back what was written after the first `size` bytes.
+  void truncate(std::size_t size) { size_ = size; }
+
   [[nodiscard]] std::string_view view() const { return {data_, size_}; }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
