@@ -14,7 +14,11 @@ namespace {
 constexpr std::size_t block_step = 32;
 constexpr std::size_t block_batch = 32;
 
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(name) 0  // NOLINT(*-reserved-identifier, *-macro-usage): g++ before 14
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 constexpr std::size_t largest_block = 0;  // Reuse would hide a use after free.
 #else
 constexpr std::size_t largest_block = 512;
