@@ -9,6 +9,7 @@ askbus_library(common
   src/names.cpp
   src/spin_lock.cpp
   src/text.cpp
+  src/thread.cpp
   src/wire/buffer.cpp
   src/wire/envelope.cpp
   src/wire/frame.cpp

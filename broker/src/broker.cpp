@@ -8,6 +8,7 @@
 #include "names.hpp"
 #include "net/listener.hpp"
 #include "settings.hpp"
+#include "thread.hpp"
 
 namespace askbus {
 namespace {
@@ -34,7 +35,7 @@ class Broker::Server final : net::Listener::Handler {
                    .features = wire::syncs},
                   *this),
         directory_(listener_, options.reconnect_grace, now_, options.cluster),
-        thread_([this](const std::stop_token& stop) { run(stop); }) {}
+        thread_(start_thread([this](const std::stop_token& stop) { run(stop); })) {}
 
   [[nodiscard]] std::string address() const { return listener_.address().numeric.to_string(); }
 

@@ -8,6 +8,7 @@
 #include <httplib.h>
 
 #include "text.hpp"
+#include "thread.hpp"
 
 namespace askbus::broker {
 namespace {
@@ -106,7 +107,7 @@ HttpServer::HttpServer(const net::IpAddress& address, const Pages& pages)
   }
   address_.port = static_cast<std::uint16_t>(port);
   server_->lengthen_backlog();
-  thread_ = std::jthread([this] { server_->listen_after_bind(); });
+  thread_ = start_thread([this] { server_->listen_after_bind(); });
   while (!server_->is_running()) std::this_thread::yield();  // Before that, stop() would do nothing.
 }
 

@@ -39,6 +39,8 @@ void Interrupts::ready(std::string_view address_or_name) {
 bool Interrupts::sleep_until(std::chrono::steady_clock::time_point time) const {
   std::mutex mutex;
   std::unique_lock lock(mutex);
+  // Some builds of libstdc++ overflow on the furthest deadlines.
+  time = std::min(time, std::chrono::steady_clock::now() + std::chrono::years(100));
   std::condition_variable_any().wait_until(lock, token(), time, [] { return false; });
   return !token().stop_requested();
 }

@@ -20,6 +20,13 @@ namespace askbus {
 
 using namespace detail;  // NOLINT(*-using-namespace): wiring them together is this file's job
 
+namespace {
+
+/// Not through the env's log, which may be locked, or be what the caller is in.
+void say(const std::string& line) { std::fputs(("askbus: " + line + "\n").c_str(), stderr); }
+
+}  // namespace
+
 class RpcEnv::Wiring {
  public:
   Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
@@ -52,9 +59,9 @@ class RpcEnv::Wiring {
 
   void connect() {
     const EnvOptions& options = runtime->options();
-    if (options.brokers.empty() || options.connect_in_background) return poll_loop_->start(nullptr);
+    if (options.brokers.empty() || options.connect_in_background) return start_poll_loop(nullptr);
     const Future<void> registered(make_promise(guardians.system, concat("env ", quote(runtime->id().name)), forever));
-    poll_loop_->start(registered.state());
+    start_poll_loop(registered.state());
     const Scoped blocking(this_thread().may_block, true);
     if (const Result<void> result = registered.result(); !result) throw Error(result.error());
   }
@@ -64,6 +71,12 @@ class RpcEnv::Wiring {
   }
 
   void finish() {
+    if (is_own_thread()) {
+      say("env " + quote(runtime->id().name) +
+          " is being destroyed in one of its own handlers or callbacks, by its last owner or by exit(), and would wait "
+          "for itself. Call shutdown() there, and destroy it on another thread");
+      std::abort();
+    }
     const Scoped blocking(this_thread().may_block, true);  // Another env's handler may own this one.
     shutdown();
     ended_.state()->wait(forever);
@@ -79,6 +92,21 @@ class RpcEnv::Wiring {
   std::optional<files::Service> files;
 
  private:
+  void start_poll_loop(std::shared_ptr<Pending> registered) {
+    try {
+      poll_loop_->start(std::move(registered));
+    } catch (...) {
+      runtime->set_transport({});  // The shutdown must not wait for it to close.
+      throw;
+    }
+  }
+
+  [[nodiscard]] bool is_own_thread() const {
+    const ThisThread& thread = this_thread();
+    return (thread.cell != nullptr && &thread.cell->runtime() == runtime.get()) ||
+           (thread.pool != nullptr && thread.pool == runtime->engine().pool().get());
+  }
+
   std::unique_ptr<remote::PollLoop> poll_loop_;
   std::shared_ptr<Transport> transport_;
   std::shared_ptr<Cell> office_;
@@ -93,26 +121,38 @@ RpcEnv::RpcEnv(EnvOptions options, const EnvParts& parts)
     : wiring_(std::make_unique<Wiring>(*this, std::move(options), &parts)) {}
 
 // Endpoints and callbacks use the env until they have finished, so the wiring must stay whole until then.
-RpcEnv::~RpcEnv() { wiring_->finish(); }
+RpcEnv::~RpcEnv() {
+  if (wiring_->runtime->is_inherited()) {
+    say(concat(wiring_->runtime->inheritance_error().what(), ". This copy is left as it is"));
+    std::ignore = wiring_.release();
+  } else {
+    wiring_->finish();
+  }
+}
+
+RpcEnv::Wiring& RpcEnv::wiring() const {
+  wiring_->runtime->refuse_if_inherited();
+  return *wiring_;
+}
 
 const EnvId& RpcEnv::id() const { return wiring_->runtime->id(); }
 const std::string& RpcEnv::address() const { return wiring_->address; }
 
 RpcEndpointRef RpcEnv::add_endpoint(EndpointOptions options, std::unique_ptr<Factory> factory) {
-  Runtime& runtime = *wiring_->runtime;
+  Runtime& runtime = *wiring().runtime;
   if (runtime.shutting_down()) throw runtime.shutdown_error();
-  return RpcEndpointRef(runtime.dispatcher().spawn(*wiring_->guardians.user, std::move(options), std::move(factory)));
+  return RpcEndpointRef(runtime.dispatcher().spawn(*wiring().guardians.user, std::move(options), std::move(factory)));
 }
 
 RpcEndpointRef RpcEnv::setup_endpoint_ref(std::string_view uri) {
   const Uri parsed = Uri::parse(uri);
-  const Future<RpcEndpointRef> found = look_up(*wiring_->runtime, parsed);
-  if (wiring_->runtime->is_local(parsed)) found.state()->poll();  // No wait, so a handler may do it.
+  const Future<RpcEndpointRef> found = look_up(*wiring().runtime, parsed);
+  if (wiring().runtime->is_local(parsed)) found.state()->poll();  // No wait, so a handler may do it.
   return found.get();
 }
 
 Future<RpcEndpointRef> RpcEnv::async_setup_endpoint_ref(std::string_view uri) {
-  return look_up(*wiring_->runtime, Uri::parse(uri));
+  return look_up(*wiring().runtime, Uri::parse(uri));
 }
 
 RpcEndpointRef RpcEnv::setup_endpoint_ref(std::string_view address, std::string_view name) {
@@ -121,7 +161,7 @@ RpcEndpointRef RpcEnv::setup_endpoint_ref(std::string_view address, std::string_
 
 Future<RpcEndpointRef> RpcEnv::async_setup_endpoint_ref(std::string_view address, std::string_view name) {
   check_endpoint_name(name);
-  return look_up(*wiring_->runtime, {.address = HostPort::parse(address).to_string(), .path = concat("/user/", name)});
+  return look_up(*wiring().runtime, {.address = HostPort::parse(address).to_string(), .path = concat("/user/", name)});
 }
 
 RpcEndpointRef RpcEnv::wait_for_endpoint(std::string_view uri, Duration timeout) {
@@ -129,17 +169,17 @@ RpcEndpointRef RpcEnv::wait_for_endpoint(std::string_view uri, Duration timeout)
 }
 
 Future<RpcEndpointRef> RpcEnv::async_wait_for_endpoint(std::string_view uri, Duration timeout) {
-  return wait_for(*wiring_->runtime, Uri::parse(uri), timeout);
+  return wait_for(*wiring().runtime, Uri::parse(uri), timeout);
 }
 
 Selection RpcEnv::select(std::string_view uri_or_path) const {
-  return {wiring_->runtime, Uri::parse(uri_or_path, "/user")};
+  return {wiring().runtime, Uri::parse(uri_or_path, "/user")};
 }
 
-Future<Census> RpcEnv::list() const { return survey(*wiring_->runtime); }
+Future<Census> RpcEnv::list() const { return survey(*wiring().runtime); }
 
 Target RpcEnv::publication_to(std::string_view topic) const {
-  return {.recipient = wiring_->runtime->groups().topic(topic)};
+  return {.recipient = wiring().runtime->groups().topic(topic)};
 }
 
 void RpcEnv::stop(const RpcEndpointRef& ref) const {
@@ -154,38 +194,38 @@ Future<void> RpcEnv::graceful_stop(const RpcEndpointRef& ref, Duration timeout) 
   return Future<void>(ended);
 }
 
-FileServer& RpcEnv::file_server() { return wiring_->files->server(); }
+FileServer& RpcEnv::file_server() { return wiring().files->server(); }
 
 std::uint64_t RpcEnv::fetch_file(std::string_view uri, const std::string& path, FetchOptions options) {
-  return wiring_->files->fetch(uri, path, std::move(options), files::Service::Caller::waits).get();
+  return wiring().files->fetch(uri, path, std::move(options), files::Service::Caller::waits).get();
 }
 
 Future<std::uint64_t> RpcEnv::async_fetch_file(std::string_view uri, const std::string& path, FetchOptions options) {
-  return wiring_->files->fetch(uri, path, std::move(options), files::Service::Caller::goes_on);
+  return wiring().files->fetch(uri, path, std::move(options), files::Service::Caller::goes_on);
 }
 
 std::uint64_t RpcEnv::upload_file(const std::string& path, std::string_view uri, UploadOptions options) {
-  return wiring_->files->upload(path, uri, std::move(options), files::Service::Caller::waits).get();
+  return wiring().files->upload(path, uri, std::move(options), files::Service::Caller::waits).get();
 }
 
 Future<std::uint64_t> RpcEnv::async_upload_file(const std::string& path, std::string_view uri, UploadOptions options) {
-  return wiring_->files->upload(path, uri, std::move(options), files::Service::Caller::goes_on);
+  return wiring().files->upload(path, uri, std::move(options), files::Service::Caller::goes_on);
 }
 
-Future<std::size_t> RpcEnv::flush() { return wiring_->flushes->start(wiring_->guardians.system); }
+Future<std::size_t> RpcEnv::flush() { return wiring().flushes->start(wiring().guardians.system); }
 
 void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
-  wiring_->runtime->dead_letters().subscribe(std::move(callback));
+  wiring().runtime->dead_letters().subscribe(std::move(callback));
 }
 
-Stats RpcEnv::stats() const { return wiring_->runtime->stats(); }
+Stats RpcEnv::stats() const { return wiring().runtime->stats(); }
 
-void RpcEnv::shutdown() { wiring_->shutdown(); }
+void RpcEnv::shutdown() { wiring().shutdown(); }
 
 std::size_t RpcEnv::await_termination() {
-  wiring_->terminated->wait(forever);
-  const std::size_t stuck = count_stuck_mail(wiring_->guardians.user);
-  return stuck + wiring_->runtime->dead_letters().count();
+  wiring().terminated->wait(forever);
+  const std::size_t stuck = count_stuck_mail(wiring().guardians.user);
+  return stuck + wiring().runtime->dead_letters().count();
 }
 
 }  // namespace askbus

@@ -111,6 +111,9 @@ class RpcEnv {
   [[nodiscard]] detail::Target publication_to(std::string_view topic) const;
   RpcEndpointRef add_endpoint(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
 
+  /// Throws in a child of fork().
+  [[nodiscard]] Wiring& wiring() const;
+
   std::unique_ptr<Wiring> wiring_;
 };
 

@@ -1,4 +1,5 @@
 #include "remote/dialer.hpp"
+#include "thread.hpp"
 
 namespace askbus::remote {
 namespace {
@@ -66,6 +67,7 @@ void Dialer::attempt(TimePoint now) {
     }
     if (!addresses_.valid()) {
       const auto policy = net::is_literal(setup_.address) ? std::launch::deferred : std::launch::async;
+      const SignalsBlocked inherited;  // A thread of the application may be serving the sockets.
       addresses_ = std::async(policy, net::resolve, setup_.address, setup_.insecure || loop_.keyring, "dial");
     }
     if (resolving()) return void(next_attempt_ = now + 1ms);

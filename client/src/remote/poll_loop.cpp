@@ -9,6 +9,7 @@
 #include "remote/standby.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/this_thread.hpp"
+#include "thread.hpp"
 
 namespace askbus::remote {
 namespace {
@@ -51,7 +52,7 @@ class PollLoop::Sockets final : Network, Dialer::Handler, net::Listener::Handler
   [[nodiscard]] const net::Listener* listener() const { return listener_.get(); }
 
   void start() {
-    thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+    thread_ = start_thread([this](const std::stop_token& stop) { run(stop); });
   }
 
  private:

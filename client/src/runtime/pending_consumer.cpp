@@ -5,6 +5,7 @@
 #include "runtime/idling.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/this_thread.hpp"
+#include "thread.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -31,6 +32,7 @@ bool Pending::wait(Duration limit) {
         "a blocking wait on a pool worker could deadlock. Use co_await or then(), or give the endpoint its own_thread");
   }
   if (done_) return poll();
+  runtime()->refuse_if_inherited();
   if (thread.cell != nullptr) {
     fail_if_waiting_on(*thread.cell);
     thread.cell->inbox().set_awaiting(needs_an_answer());
@@ -56,7 +58,7 @@ bool Pending::wait(Duration limit) {
 void Pending::sleep_until(TimePoint deadline) {
   std::unique_lock lock(mutex_);
   if (!sleepers_) sleepers_ = std::make_unique<std::condition_variable_any>();
-  sleepers_->wait_until(lock, deadline, [this] { return done(); });
+  wait_in_steps(deadline, [&](TimePoint step) { return sleepers_->wait_until(lock, step, [this] { return done(); }); });
 }
 
 void Pending::then(std::unique_ptr<Job> job) {

@@ -103,6 +103,12 @@ Stats Runtime::stats() const {
           .links = link_stats_()};
 }
 
+Error Runtime::inheritance_error() const {
+  return {ErrorCode::invalid_argument,
+          concat("env ", quote(id_.name),
+                 " was made before fork(), and its threads are in the parent. Make a new env in the child")};
+}
+
 Error Runtime::shutdown_error() const {
   return {ErrorCode::shutting_down, concat("env ", quote(id_.name), " is shutting down")};
 }

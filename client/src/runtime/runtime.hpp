@@ -3,6 +3,7 @@
 #include "runtime/dead_letters.hpp"
 #include "runtime/dispatcher.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/fork_detector.hpp"
 #include "runtime/network_events.hpp"
 #include "runtime/tally.hpp"
 #include "runtime/transport.hpp"
@@ -57,6 +58,14 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   std::shared_ptr<Recipient> select_remote(const Uri& uri);
   [[nodiscard]] bool is_local(const Uri& uri) const;
 
+  /// Whether this is a copy that fork() made, which has none of the env's threads, and whose locks may be held for
+  /// ever.
+  [[nodiscard]] bool is_inherited() const { return fork_detector_.has_forked(); }
+  [[nodiscard]] Error inheritance_error() const;
+  void refuse_if_inherited() const {
+    if (is_inherited()) throw inheritance_error();
+  }
+
   /// Returns whether this call was the first.
   bool begin_shutdown() { return !shutting_down_.exchange(true); }
   [[nodiscard]] bool shutting_down() const { return shutting_down_; }
@@ -91,6 +100,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   std::weak_ptr<Transport> transport_;
   std::function<LinkStats()> link_stats_ = [] { return LinkStats(); };
   std::unique_ptr<Groups> groups_;
+  ForkDetector fork_detector_;
   std::atomic<bool> shutting_down_ = false;
   std::atomic<bool> given_up_ = false;
   std::atomic<bool> ended_ = false;

@@ -1,11 +1,12 @@
 #include "runtime/serial_thread.hpp"
 
 #include "runtime/this_thread.hpp"
+#include "thread.hpp"
 
 namespace askbus::detail {
 
 SerialThread::SerialThread(bool may_block, Chore chore)
-    : chore_(std::move(chore)), thread_([this, may_block] { run(may_block); }) {}
+    : chore_(std::move(chore)), thread_(start_thread([this, may_block] { run(may_block); })) {}
 
 void SerialThread::execute(std::shared_ptr<Runnable> work) {
   std::unique_lock lock(mutex_);
@@ -39,7 +40,9 @@ void SerialThread::run(bool may_block) {
   for (;;) {
     const TimePoint next_chore = chore_();
     std::unique_lock lock(mutex_);
-    changed_.wait_until(lock, next_chore, [this] { return !queue_.empty() || woken_ || stopping_; });
+    wait_in_steps(next_chore, [&](TimePoint step) {
+      return changed_.wait_until(lock, step, [this] { return !queue_.empty() || woken_ || stopping_; });
+    });
     woken_ = false;
     if (queue_.empty()) {
       closed_ = stopping_;

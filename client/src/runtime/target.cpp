@@ -50,6 +50,7 @@ std::optional<Error> reason_to_refuse(Runtime& runtime, const Payload& message, 
 
 bool Target::post(const Payload& message, const std::shared_ptr<Pending>& pending, IfFull if_full) const {
   if (!recipient) return post_to_nobody(message, pending), true;
+  recipient->runtime().refuse_if_inherited();
   const bool passes = message.name == poison_pill_type;
   if (if_full == IfFull::refuse && !passes && (!recipient->has_room() || recipient->pressure().hard_load >= 1))
     return false;

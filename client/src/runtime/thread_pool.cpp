@@ -4,6 +4,7 @@
 
 #include "runtime/idling.hpp"
 #include "runtime/spare_ref.hpp"
+#include "thread.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -21,8 +22,9 @@ ThreadPool::ThreadPool(std::size_t size, Baton& baton) : baton_(baton), workers_
     const std::scoped_lock lock(sleep_mutex_);
     resume_watch();
   });
+  threads_.reserve(size);
   try {
-    for (std::size_t index = 0; index < size; ++index) threads_.emplace_back([this, index] { work(index); });
+    for (std::size_t index = 0; index < size; ++index) threads_.push_back(start_thread([this, index] { work(index); }));
   } catch (...) {
     end(drained_);
     throw;
