@@ -15,19 +15,19 @@ askbus_library(common
   src/wire/frame.cpp
   src/wire/groups.cpp
   src/wire/reader.cpp)
-askbus_public_headers(common)
+askbus_public_headers(common include)
 target_link_libraries(askbus_common PUBLIC askbus_msgpack Threads::Threads PRIVATE spdlog::spdlog PkgConfig::askbus_sodium)
 
 # The listening side of links, for the broker and for an env in server mode.
 askbus_library(net
-  src/net/doorman.cpp
+  src/net/handshake_reaper.cpp
   src/net/io_thread.cpp
   src/net/listener.cpp
   src/net/poller.cpp
   src/net/resolve.cpp
   src/net/router.cpp
   src/net/socket.cpp
-  src/net/strangers.cpp
-  src/net/tap_point.cpp)
+  src/net/tap_point.cpp
+  src/net/zap_handler.cpp)
 target_link_libraries(askbus_net PUBLIC askbus::common PkgConfig::askbus_zmq)
 set_target_properties(askbus_net PROPERTIES UNITY_BUILD ${ASKBUS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)

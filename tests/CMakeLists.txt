@@ -8,7 +8,7 @@ string(REGEX MATCH -fsanitize sanitized "${CMAKE_CXX_FLAGS_RELEASE}")
 add_library(askbus_test_support STATIC support/process.cpp)
 target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/common/src ${PROJECT_SOURCE_DIR}/client/src
                            ${PROJECT_SOURCE_DIR}/client/testkit/src ${PROJECT_SOURCE_DIR}/broker/src)
-target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::remote askbus::net GTest::gmock_main)
+target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::net GTest::gmock_main)
 target_link_libraries(askbus_test_support PUBLIC askbus_tap)
 # Under a sanitizer, optimising the tests themselves would double the time to build them.
 target_compile_options(askbus_test_support PUBLIC $<IF:$<BOOL:${sanitized}>,-O0,-O1>

@@ -93,8 +93,8 @@ class Broker::Server final : net::Listener::Handler {
   }
 
   TimePoint now_ = std::chrono::steady_clock::now();
-  Counter<TimePoint> last_round_{now_};
-  net::Loop loop_;
+  RelaxedAtomic<TimePoint> last_round_{now_};
+  net::EventLoop loop_;
   net::Listener listener_;
   broker::Directory directory_;
   std::mutex mutex_;  // For handing rules to the thread.

@@ -65,7 +65,8 @@ void Directory::review_rights() {
       if (!contact.second || other.info.rights.removed() || info.rights.may_talk_to(other.info.name)) return false;
       forbid(link, {other.info.name, other.info.incarnation, Status::revoked});
       forbid(contact.first, {info.name, info.incarnation, Status::revoked});
-      return other.contacts.erase(link), true;
+      other.contacts.erase(link);
+      return true;
     });
   }
   groups_.review_rights();

@@ -21,7 +21,7 @@ add_executable(askbus-cli ask.cpp bench.cpp bench/load.cpp console.cpp echo.cpp 
                top/compare.cpp top/draw.cpp)
 set_target_properties(askbus-cli PROPERTIES OUTPUT_NAME askbus UNITY_BUILD ${ASKBUS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 10)
 set_target_properties(askbus_tap askbus_arguments PROPERTIES UNITY_BUILD ${ASKBUS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(askbus-cli PRIVATE askbus::askbus askbus::remote askbus::net askbus_arguments askbus_tap)
+target_link_libraries(askbus-cli PRIVATE askbus::askbus askbus::net askbus_arguments askbus_tap)
 # Only the tap may look behind the public API.
 set_source_files_properties(tap.cpp PROPERTIES INCLUDE_DIRECTORIES
                             "${PROJECT_SOURCE_DIR}/common/src;${PROJECT_SOURCE_DIR}/client/src")

@@ -4,7 +4,7 @@
 #include "console.hpp"
 #include "interrupts.hpp"
 #include "names.hpp"
-#include "remote/dialer.hpp"
+#include "remote/zmq/dialer.hpp"
 #include "tap/traffic.hpp"
 #include "tap/view.hpp"
 
@@ -14,9 +14,9 @@ namespace {
 TimePoint clock_now() { return std::chrono::steady_clock::now(); }
 
 /// The link to one tap point. It passes the frames on, and says what it has missed.
-class Attachment final : remote::Dialer::Handler {
+class Attachment final : detail::Dialer::Handler {
  public:
-  Attachment(net::Loop& loop, const std::string& address, const EnvOptions& options, Traffic& traffic, View& view)
+  Attachment(net::EventLoop& loop, const std::string& address, const EnvOptions& options, Traffic& traffic, View& view)
       : address_(address),
         connect_timeout_(options.connect_timeout),
         traffic_(traffic),
@@ -91,13 +91,13 @@ class Attachment final : remote::Dialer::Handler {
   bool reported_ = false;
   std::optional<std::uint64_t> far_incarnation_;
   std::optional<std::uint64_t> last_number_;
-  remote::Dialer dialer_;
+  detail::Dialer dialer_;
 };
 
 void watch(const Tap& command, View& view) {
   Interrupts interrupts;
   Traffic traffic([&view](const Event& event) { view.show(event); });
-  net::Loop loop(Log(command.env.log), command.env.keys);
+  net::EventLoop loop(Log(command.env.log), command.env.keys);
   std::list<Attachment> attachments;
   std::string addresses;
   for (const std::string& address : command.env.brokers) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "keys/rules.hpp"
@@ -52,6 +53,32 @@ struct LinkInfo {
   [[nodiscard]] bool wrote(const wire::SessionHeader& header) const {
     return header.from == name && header.from_incarnation == incarnation;
   }
+};
+
+/// Carries the frames of one kind of link: sockets, or a simulation of them. None of these calls back at once.
+class LinkDriver {
+ public:
+  virtual ~LinkDriver() = default;
+
+  /// Starts a link that redials until hang_up(). The far end must have this role.
+  virtual LinkId dial(const std::string& address, wire::Role role) = 0;
+  virtual void hang_up(LinkId link) = 0;
+
+  /// Never blocks. A frame that cannot go is dropped.
+  virtual void send(LinkId link, const wire::Header& header, std::string_view payload) = 0;
+};
+
+/// How one of an env's links stands.
+struct Link {
+  LinkDriver* driver = nullptr;
+  std::string address = {};  ///< Empty for one that came in.
+  bool to_broker = false;
+  bool up = false;
+  LinkInfo far_end = {};
+  std::optional<Error> failure = {};  ///< The latest, if it is down.
+  TimePoint failed_at = {};
+  TimePoint up_since = {};
+  TimePoint wanted_until = {};  ///< After which one to an env is not dialled again.
 };
 
 /// What may be done with the links that came in through a listener.

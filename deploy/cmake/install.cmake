@@ -27,7 +27,7 @@ if(NOT BUILD_SHARED_LIBS)
   set(needed_by_archives "libzmq libsodium spdlog")
 endif()
 askbus_pkg_config(askbus DESCRIPTION "${PROJECT_DESCRIPTION}" REQUIRES "${needed_by_archives}" CFLAGS "${cflags}"
-                  LIBS "-laskbus -laskbus_files -laskbus_remote -laskbus_runtime -laskbus_net -laskbus_common -pthread")
+                  LIBS "-laskbus -laskbus_net -laskbus_common -pthread")
 askbus_pkg_config(askbus-broker DESCRIPTION "An askbus broker inside a program"
                   REQUIRES "askbus = ${PROJECT_VERSION}" LIBS -laskbus_broker)
 askbus_pkg_config(askbus-testkit DESCRIPTION "A fake clock and probes, to test askbus endpoints"

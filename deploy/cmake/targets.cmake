@@ -36,11 +36,11 @@ function(askbus_library name)
   endif()
 endfunction()
 
-# Makes the current directory's include/ the public headers of askbus_NAME.
-function(askbus_public_headers name)
-  target_include_directories(askbus_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+# Makes that folder the public headers of askbus_NAME.
+function(askbus_public_headers name folder)
+  target_include_directories(askbus_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${folder}>
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   if(ASKBUS_INSTALL)
-    install(DIRECTORY include/ TYPE INCLUDE)
+    install(DIRECTORY ${folder}/ TYPE INCLUDE)
   endif()
 endfunction()

@@ -4,14 +4,14 @@
 
 #include "choices.hpp"
 #include "fuzz.hpp"
-#include "remote/session.hpp"
+#include "remote/session/session.hpp"
 #include "text.hpp"
 
 namespace askbus::fuzz {
 namespace {
 
 using namespace std::chrono_literals;
-using remote::Session;
+using detail::Session;
 using Header = wire::SessionHeader;
 
 constexpr std::array both_routes{LinkId{1}, LinkId{2}};
@@ -42,7 +42,7 @@ class Side final : Session::Wire {
       token_ = ++world_.last_token;
       accepted_ = acknowledged_ = 0;
       leaving_ = false;
-      session_.emplace(static_cast<Wire&>(*this), world_.options, token_, world_.now);
+      session_.emplace(static_cast<Wire&>(*this), world_.options, in_flight_, token_, world_.now);
     }
     return *session_;
   }
@@ -50,13 +50,13 @@ class Side final : Session::Wire {
   void post() {
     session().open(world_.now);
     if (!session_->has_room() || leaving_) return;
-    remote::Batch batch{.count = 1};
+    detail::Batch batch{.count = 1};
     batch.bytes.write(label(token_, session_->last_sent() + 1));
     session_->send(std::move(batch), world_.now);
   }
 
   void leave() {
-    if (session().unacknowledged_count() > 0) return;
+    if (session().unacknowledged_bytes() > 0) return;
     leaving_ = true;
     session_->stop_accepting();
     session_->leave(world_.now);
@@ -84,15 +84,15 @@ class Side final : Session::Wire {
       const bool accepted = world_.accepted.contains(label(token_, ++acknowledged_));
       require(accepted || !world_.honest, "what is acknowledged has been accepted");
     }
-    require(session_->unacknowledged_count() == session_->last_sent() - acknowledged_, "the rest is kept");
+    require(in_flight_.count.get() == session_->last_sent() - acknowledged_, "the rest is kept");
     if (session_->ending() == nullptr) return;
-    for (const remote::Batch& batch : session_->take_unacknowledged()) {
+    for (const detail::Batch& batch : session_->take_unacknowledged()) {
       if (!session_->ending()->may_have_run()) world_.never_ran.emplace(batch.bytes.view());
     }
     session_.reset();
   }
 
-  [[nodiscard]] bool is_idle() const { return !session_ || session_->unacknowledged_count() == 0; }
+  [[nodiscard]] bool is_idle() const { return !session_ || in_flight_.count.get() == 0; }
   [[nodiscard]] std::uint64_t token() const { return session_ ? token_ : 0; }
 
   std::deque<Packet> sent;
@@ -133,6 +133,7 @@ class Side final : Session::Wire {
   }
 
   World& world_;
+  detail::InFlight in_flight_;
   std::optional<Session> session_;
   std::uint64_t token_ = 0;
   std::uint64_t accepted_ = 0;

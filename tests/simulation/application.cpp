@@ -1,7 +1,8 @@
 #include "application.hpp"
 
+#include "api/wiring.hpp"
 #include "cluster.hpp"
-#include "runtime/this_thread.hpp"
+#include "exec/this_thread.hpp"
 
 namespace askbus::simulation {
 
@@ -108,7 +109,7 @@ void Application::toggle_fickle() {
   if (runtime().shutting_down()) return;
   world().trace(self().name, fickle_lives_ ? " stops " : " sets up ", fickle);
   if (std::exchange(fickle_lives_, false)) return env().stop(endpoints_.find(fickle)->second.ref);
-  if (runtime().dispatcher().find(concat("/user/", fickle))) return;  // It has yet to end.
+  if (env().wiring().dispatcher->user()->children.find(fickle)) return;  // It has yet to end.
   set_up(fickle);
   fickle_lives_ = true;
 }
@@ -148,7 +149,7 @@ RpcEndpointRef Application::target_of(Letter& letter) {
   Known& known = refs_[{stream.to, stream.endpoint, letter.form}];
   if (letter.form != Form::by_ref) {
     const std::string address = letter.form == Form::by_address ? machine.address() : "";
-    if (!known.ref) known.ref = RpcEndpointRef(runtime().select_remote({stream.to, address, path}));
+    if (!known.ref) known.ref = RpcEndpointRef(env().wiring().refs->select({stream.to, address, path}));
   } else if (machine.process && (!known.ref || world().one_in(8))) {
     const Known& theirs = Cluster::application_on(machine).endpoints_.at(stream.endpoint);
     known = {RpcEndpointRef(runtime().bind(theirs.ref.env_id(), path, theirs.ref.recipient()->uid())), theirs.endpoint};

@@ -2,25 +2,26 @@
 
 #include <askbus/rpc_env.hpp>
 
+#include "api/env_parts.hpp"
 #include "manual_engine.hpp"
 #include "process.hpp"
-#include "remote/exchange.hpp"
-#include "runtime/runtime.hpp"
+#include "remote/session/session_manager.hpp"
 
 namespace askbus::simulation {
 
-/// A real RpcEnv and its real Exchange, on a stepped engine and simulated links.
-class EnvProcess : public Process, remote::Network {
+/// A real RpcEnv and its real SessionManager, on a stepped engine and simulated links.
+class EnvProcess : public Process, LinkDriver {
  public:
   EnvProcess(FakeNetwork& network, Machine& machine, EnvOptions options)
       : Process(network, machine, wire::Role::env, !options.listen.empty()) {
     options.log = [this](LogLevel, std::string_view line) { world().trace(self().name, " logs: ", line); };
     engine_->set_clock(world().now());
-    const auto make_transport = [this](const std::shared_ptr<detail::Runtime>& runtime) {
+    const auto make_transport = [this](const std::shared_ptr<detail::Runtime>& runtime,
+                                       std::shared_ptr<const detail::Mounts> mounts) {
       runtime_ = runtime.get();
       runtime->set_advertised_address(runtime->options().listen);
-      exchange_.emplace(runtime, static_cast<remote::Network&>(*this), [this] { woken_ = true; });
-      return exchange_->transport();
+      sessions_.emplace(runtime, std::move(mounts), static_cast<LinkDriver&>(*this), [this] { woken_ = true; });
+      return sessions_->transport();
     };
     env_.emplace(std::move(options), detail::EnvParts{engine_, make_transport, self().incarnation});
   }
@@ -32,7 +33,7 @@ class EnvProcess : public Process, remote::Network {
   /// Ends the env with no network. What it held shows up as handled or as dead letters, so the books still balance.
   void end_env() {
     engine_->set_clock(world().now());
-    exchange_.reset();
+    sessions_.reset();
     env_.reset();
   }
 
@@ -46,11 +47,11 @@ class EnvProcess : public Process, remote::Network {
     TimePoint next = never;
     for (bool busy = true; busy;) {
       woken_ = false;
-      next = exchange_->work(world().now());
+      next = sessions_->work(world().now());
       busy = woken_;
       while (engine_->step()) busy = true;
     }
-    if (exchange_->closed()) exit(Exit::bye);
+    if (sessions_->closed()) exit(Exit::bye);
     return std::min(std::max(next, world().now() + 50us), engine_->next_timer());
   }
 
@@ -59,18 +60,20 @@ class EnvProcess : public Process, remote::Network {
     on_welcome(link, env);
   }
 
-  void on_welcome(LinkId link, const LinkInfo& far_end) override { exchange_->on_up(link, far_end, world().now()); }
+  void on_welcome(LinkId link, const LinkInfo& far_end) override {
+    sessions_->on_up(*this, link, far_end, world().now());
+  }
 
   void on_frame(LinkId link, const wire::Frame& frame, std::string_view /*whole*/) override {
     if (const auto* echo = frame.as<wire::Sync>()) on_synced(TimePoint(Duration(echo->number)));
-    exchange_->on_frame(link, frame, world().now());
+    sessions_->on_frame(link, frame, world().now());
   }
 
   void on_down(LinkId link, const Error& why, bool on_purpose) override {
-    exchange_->on_down(link, why, on_purpose, world().now());
+    sessions_->on_down(link, why, on_purpose, world().now());
   }
 
-  // Network
+  // LinkDriver
   LinkId dial(const std::string& address, wire::Role /*role*/) override { return start_dialling(address); }
   void hang_up(LinkId link) override { stop_dialling(link); }
 
@@ -83,7 +86,7 @@ class EnvProcess : public Process, remote::Network {
   std::shared_ptr<testkit::ManualEngine> engine_ = std::make_shared<testkit::ManualEngine>();
   detail::Runtime* runtime_ = nullptr;
   std::optional<RpcEnv> env_;
-  std::optional<remote::Exchange> exchange_;
+  std::optional<detail::SessionManager> sessions_;
 };
 
 }  // namespace askbus::simulation

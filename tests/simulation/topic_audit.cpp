@@ -1,8 +1,8 @@
 #include "topic_audit.hpp"
 
 #include "group_messages.hpp"
+#include "groups/registration.hpp"
 #include "names.hpp"
-#include "runtime/listing.hpp"
 
 namespace askbus::simulation {
 

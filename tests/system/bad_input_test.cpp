@@ -5,9 +5,9 @@
 #include <csignal>
 #include <list>
 
+#include "ask/recipient.hpp"
 #include "programs.hpp"
 #include "raw_link.hpp"
-#include "runtime/recipient.hpp"
 #include "support/errors.hpp"
 #include "support/full.hpp"
 #include "support/routes.hpp"

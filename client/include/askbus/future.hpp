@@ -91,7 +91,7 @@ class Future : public detail::Awaitable {
 
    private:
     std::shared_ptr<detail::Outcome<T>> state_;
-    detail::Call* call_ = nullptr;
+    detail::CoroutineCall* call_ = nullptr;
   };
 
   template <class Callback>

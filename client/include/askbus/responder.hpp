@@ -1,6 +1,6 @@
 #pragma once
 
-#include <askbus/detail/asker.hpp>
+#include <askbus/detail/reply_channel.hpp>
 #include <askbus/detail/types.hpp>
 
 namespace askbus {
@@ -8,16 +8,28 @@ namespace detail {
 
 class Cell;
 
+/// The one place where a handler ends, whether it returns, throws, is a coroutine or has left a Responder.
+struct HandlerExit {
+  /// What an error counts as, in Stats.
+  enum class Counts : std::uint8_t { nothing, refusal, failure };
+
+  void returned(const Payload& reply) const;
+  void failed(const Error& why, Counts counts) const;
+
+  Cell& cell;
+  ReplyChannel* reply_to;  ///< Null if nobody is to be answered.
+};
+
 /// An ask that its handler has put off. It fails the ask if it is destroyed unanswered. Any thread may call it.
 class DeferredReply {
  public:
-  DeferredReply(std::shared_ptr<Cell> cell, std::shared_ptr<Asker> asker, const Type& reply_type);
+  DeferredReply(std::shared_ptr<Cell> cell, std::shared_ptr<ReplyChannel> reply_to, const Type& reply_type);
   ~DeferredReply();
   DeferredReply(const DeferredReply&) = delete;
   DeferredReply& operator=(const DeferredReply&) = delete;
 
   [[nodiscard]] const Type& reply_type() const { return reply_type_; }
-  [[nodiscard]] const Asker& asker() const { return *asker_; }
+  [[nodiscard]] const ReplyChannel& reply_to() const { return *reply_to_; }
   [[nodiscard]] bool cancelled() const;
 
   void reply(const Payload& value);
@@ -31,8 +43,10 @@ class DeferredReply {
   [[nodiscard]] bool awaited() const { return !closed_ && !cancelled(); }
 
  private:
+  [[nodiscard]] HandlerExit exit() const { return {*cell_, reply_to_.get()}; }
+
   std::shared_ptr<Cell> cell_;
-  std::shared_ptr<Asker> asker_;
+  std::shared_ptr<ReplyChannel> reply_to_;
   const Type& reply_type_;
   std::atomic<bool> settled_ = false;
   std::atomic<bool> closed_ = false;
@@ -67,7 +81,7 @@ class Responder {
 
   /// Whether the caller has stopped waiting.
   [[nodiscard]] bool cancelled() const { return ask().cancelled(); }
-  [[nodiscard]] TimePoint deadline() const { return ask().asker().deadline(); }
+  [[nodiscard]] TimePoint deadline() const { return ask().reply_to().deadline(); }
 
  private:
   [[nodiscard]] detail::DeferredReply& ask() const {

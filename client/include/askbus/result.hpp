@@ -30,8 +30,8 @@ class Result {
   explicit operator bool() const noexcept { return has_value(); }
 
   /// Throws the Error, if there is one.
-  Value& value() & { return check(), std::get<0>(outcome_); }
-  const Value& value() const& { return check(), std::get<0>(outcome_); }
+  Value& value() & { return checked(outcome_); }
+  const Value& value() const& { return checked(outcome_); }
   Value value() && { return std::move(value()); }
 
   [[nodiscard]] const Error& error() const {
@@ -40,8 +40,9 @@ class Result {
   }
 
  private:
-  void check() const {
-    if (!has_value()) throw detail::AskFailed(error());
+  static auto& checked(auto& outcome) {
+    if (outcome.index() != 0) throw detail::AskFailed(std::get<1>(outcome));
+    return std::get<0>(outcome);
   }
 
   std::variant<Value, Error> outcome_;

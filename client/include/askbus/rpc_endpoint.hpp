@@ -170,7 +170,7 @@ class RpcEndpoint {
   Timer add_timer(Duration first, std::optional<Duration> interval, std::unique_ptr<detail::Job> job);
   void handle_now(const detail::Payload& message);
 
-  detail::Cell& cell_;
+  detail::ActorCell& cell_;
 };
 
 }  // namespace askbus

@@ -34,7 +34,7 @@ class RpcEndpointRef {
   /// Waits for room as send() does. Every failure comes through the Future.
   template <class M>
   auto ask(M&& message) const {
-    auto answer = detail::make_answer<detail::MessageOf<M>>();
+    auto answer = detail::make_pending_reply<detail::MessageOf<M>>();
     target_.post(std::forward<M>(message), answer, IfFull::wait);
     return detail::FutureFor<detail::ReplyOf<detail::MessageOf<M>>, M>(
         detail::as_outcome<detail::MessageOf<M>>(std::move(answer)));
@@ -58,7 +58,7 @@ class RpcEndpointRef {
   template <class M>
   [[nodiscard]] auto try_ask(M&& message) const {
     std::optional<detail::FutureFor<detail::ReplyOf<detail::MessageOf<M>>, M>> future;
-    auto answer = detail::make_answer<detail::MessageOf<M>>();
+    auto answer = detail::make_pending_reply<detail::MessageOf<M>>();
     if (target_.post(std::forward<M>(message), answer, IfFull::refuse))
       future.emplace(detail::as_outcome<detail::MessageOf<M>>(std::move(answer)));
     return future;

@@ -8,7 +8,8 @@
 namespace askbus {
 namespace detail {
 struct EnvParts;
-}
+class Wiring;
+}  // namespace detail
 
 /// A home for endpoints, with a pool of workers to run them and links to other envs. Any thread may call it.
 class RpcEnv {
@@ -105,16 +106,14 @@ class RpcEnv {
   /// messages went undelivered in the env's life.
   std::size_t await_termination();
 
- private:
-  class Wiring;
+  /// For the library. Throws in a child of fork().
+  [[nodiscard]] detail::Wiring& wiring() const;
 
+ private:
   [[nodiscard]] detail::Target publication_to(std::string_view topic) const;
   RpcEndpointRef add_endpoint(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
 
-  /// Throws in a child of fork().
-  [[nodiscard]] Wiring& wiring() const;
-
-  std::unique_ptr<Wiring> wiring_;
+  std::unique_ptr<detail::Wiring> wiring_;
 };
 
 }  // namespace askbus

@@ -4,12 +4,16 @@
 
 namespace askbus {
 
+namespace detail {
+class RefProvider;
+}
+
 /// Whatever is at a path, in any env, at the time that each message gets there. The path may hold `*` and `?`.
 /// Or a service, `cluster://CLUSTER/SERVICE`: each message goes to the member with the fewest of this env's asks in
 /// flight, and an ask that certainly did not run there moves to another. Any thread may use it.
 class Selection {
  public:
-  Selection(std::shared_ptr<detail::Runtime> runtime, Uri uri);
+  Selection(std::shared_ptr<detail::RefProvider> provider, Uri uri);
 
   /// Reaches every match. With none, the message is a dead letter.
   template <class M>
@@ -72,7 +76,7 @@ class Selection {
 
   void check_is_service(std::string_view method) const;
 
-  std::shared_ptr<detail::Runtime> runtime_;
+  std::shared_ptr<detail::RefProvider> provider_;
   Uri uri_;
   RpcEndpointRef remote_;  // Holds the settings, and has a recipient only for another env or a service.
 };

@@ -5,6 +5,9 @@
 namespace askbus {
 namespace detail {
 
+/// Has `whole` end with the first error of its parts, or when they all have values.
+void start_join(const std::shared_ptr<Pending>& whole);
+
 /// Ends when its parts have. `collect` gathers their values, for whoever takes this one's.
 template <class T, class Collect>
 class Joined final : public Outcome<T> {
@@ -27,7 +30,7 @@ class Joined final : public Outcome<T> {
 template <class T, class Collect>
 std::shared_ptr<Outcome<T>> join(std::vector<std::shared_ptr<Pending>> parts, Collect collect) {
   auto whole = std::make_shared<Joined<T, Collect>>(std::move(parts), std::move(collect));
-  Pending::start_join(whole);
+  start_join(whole);
   return whole;
 }
 

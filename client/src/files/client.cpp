@@ -5,79 +5,90 @@
 namespace askbus::files {
 namespace {
 
+using Refs = std::vector<RpcEndpointRef>;
+
 /// The user's end of a transfer, where `End` is Transfer or Source.
 template <class End>
-class Ordered : public End {
+class Requested : public End {
  public:
-  explicit Ordered(std::shared_ptr<Order> order) : order(std::move(order)) {}
+  explicit Requested(std::shared_ptr<TransferRequest> transfer) : transfer(std::move(transfer)) {}
 
  protected:
   /// By the time that the user hears, `work` has closed its files.
   Task<> fulfil(Task<std::uint64_t> work) {
     try {
-      order->succeed(co_await work);
+      transfer->succeed(co_await work);
     } catch (...) {
-      order->fail(current_error());
+      transfer->fail(current_error());
     }
     this->end();
   }
 
-  /// While the server is at its limit of transfers, it tries again for as long as it has patience.
+  /// While the server is at its limit of transfers, it tries again for up to stall_limit().
   template <class M>
   Task<typename M::Reply> ask_server(const M& message, Duration limit) {
     using namespace std::chrono_literals;
-    const Selection server = this->select(order->request().remote.server.to_string()).with_timeout(limit);
+    const Selection server = this->select(transfer->request().remote.server.to_string()).with_timeout(limit);
     const TimePoint began = this->now();
     for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 200ms)) {
+      std::exception_ptr not_found;
       try {
         co_return co_await this->await(server.ask(message));
       } catch (const Error& why) {
-        if (why.code() != ErrorCode::overloaded || has_moved_ || this->now() + pause - began >= this->patience()) throw;
+        if (why.code() == ErrorCode::not_found && !why.may_have_run()) {
+          not_found = std::current_exception();
+        } else if (why.code() != ErrorCode::overloaded || has_moved_ ||
+                   this->now() + pause - began >= this->stall_limit()) {
+          throw;
+        }
       }
+      if (not_found && Refs(co_await this->await(server.identify())).empty())
+        throw Error(ErrorCode::not_found, "that env has no file server (file_server)");
+      if (not_found) std::rethrow_exception(not_found);
       co_await this->await(this->delay(pause));
       trying_again();
     }
   }
 
   virtual void trying_again() {}
-  void awaiting(const std::shared_ptr<detail::Pending>& pending) override { order->cancel_with_it(pending); }
+  void awaiting(const std::shared_ptr<detail::Pending>& pending) override { transfer->cancel_with_it(pending); }
 
   void moved(std::uint64_t done, std::uint64_t total) override {
     has_moved_ = true;
-    order->report({.done = done, .total = total});
+    transfer->report({.done = done, .total = total});
   }
 
-  std::shared_ptr<Order> order;
+  std::shared_ptr<TransferRequest> transfer;
 
  private:
   bool has_moved_ = false;
 };
 
-class Fetcher : public Ordered<Transfer> {
+class Fetcher : public Requested<Transfer> {
  public:
-  using Ordered::Ordered;
+  using Requested::Requested;
 
   Task<> on_start() { return fulfil(fetch()); }
 
  private:
   Task<std::uint64_t> fetch() {
-    const Request& request = order->request();
+    const Request& request = transfer->request();
     FileWriter writer(request.local, request.overwrite);
     const Fetch fetch{percent_encode(request.remote.path)};
-    const Offer offer = co_await ask_server(fetch, patience());
+    const Offer offer = co_await ask_server(fetch, stall_limit());
     co_await pull(offer, writer);
-    order->commit();
+    transfer->commit();
     writer.publish();
     co_return offer.size;
   }
 };
 
-class Uploader : public Ordered<Source> {
+class Uploader : public Requested<Source> {
   struct Begin {};
 
  public:
   using Handles = Messages<Begin, Read>;
-  using Ordered::Ordered;
+  using Requested::Requested;
 
   // It must take reads while it waits for the server's answer, which on_start cannot.
   void on_start() { schedule_once({}, Begin()); }
@@ -85,29 +96,29 @@ class Uploader : public Ordered<Source> {
 
  private:
   Task<std::uint64_t> upload() {
-    const Request& request = order->request();
+    const Request& request = transfer->request();
     const Upload upload{.path = percent_encode(request.remote.path),
                         .size = open(request.local, request.remote.server.env),
                         .max_chunk = max_chunk(),
                         .overwrite = request.overwrite};
-    co_await ask_server(upload, forever);  // The source's patience is the limit.
+    co_await ask_server(upload, forever);  // The source's stall_limit() is the limit.
     co_return upload.size;
   }
 
   void moved(std::uint64_t done, std::uint64_t total) override {
-    Ordered::moved(done, total);
-    if (done == total) order->commit();
+    Requested::moved(done, total);
+    if (done == total) transfer->commit();
   }
 
-  void trying_again() override { stay(); }
-  void failed(const Error& why) override { order->fail(why); }
+  void trying_again() override { note_progress(); }
+  void failed(const Error& why) override { transfer->fail(why); }
 };
 
 }  // namespace
 
-void Client::receive(PlaceOrder placed) {
-  const std::string server = placed.order->request().remote.server.env;
-  waiting_[server].push_back(std::move(placed.order));
+void Client::receive(StartTransfer message) {
+  const std::string server = message.transfer->request().remote.server.env;
+  waiting_[server].push_back(std::move(message.transfer));
   start_what_fits();
 }
 
@@ -117,14 +128,14 @@ void Client::on_terminated(const Terminated& child) {
 }
 
 void Client::start_what_fits() {
-  for (auto& [server, orders] : waiting_) {
-    while (!orders.empty() && has_room_for(server)) {
-      const std::shared_ptr<Order> order = std::move(orders.front());
-      orders.pop_front();
-      if (order->ended()) continue;
+  for (auto& [server, transfers] : waiting_) {
+    while (!transfers.empty() && has_room_for(server)) {
+      const std::shared_ptr<TransferRequest> transfer = std::move(transfers.front());
+      transfers.pop_front();
+      if (transfer->ended()) continue;
       const EndpointOptions options = Transfer::options(++started_);
-      const bool fetches = order->request().direction == Request::Direction::fetch;
-      const RpcEndpointRef child = fetches ? spawn<Fetcher>(options, order) : spawn<Uploader>(options, order);
+      const bool fetches = transfer->request().direction == Request::Direction::fetch;
+      const RpcEndpointRef child = fetches ? spawn<Fetcher>(options, transfer) : spawn<Uploader>(options, transfer);
       running_.emplace(child, server);
       watch(child);
     }

@@ -9,7 +9,7 @@ namespace {
 
 /// A request, as the server's child gets it.
 template <class Request>
-struct Errand {
+struct Assignment {
   std::shared_ptr<const Catalog> catalog;
   Request request;
   RpcEndpointRef client;
@@ -17,20 +17,20 @@ struct Errand {
 };
 
 /// Serves one Fetch.
-class Sender : public Source {
+class FetchHandler : public Source {
  public:
-  explicit Sender(Errand<Fetch> errand) : errand_(std::move(errand)) {}
+  explicit FetchHandler(Assignment<Fetch> assignment) : assignment_(std::move(assignment)) {}
 
   void on_start() {
     try {
-      const Place place = errand_.catalog->find_source(percent_decode(errand_.request.path));
-      const std::uint64_t size = open(place, env_of(errand_.client));
+      const Place place = assignment_.catalog->find_source(percent_decode(assignment_.request.path));
+      const std::uint64_t size = open(place, env_of(assignment_.client));
       // Before the watch, which would open a new session with a client that has gone.
-      if (errand_.responder.cancelled()) return end();
-      if (errand_.client) watch(errand_.client);
-      errand_.responder.reply({.source = self(), .size = size, .max_chunk = max_chunk()});
+      if (assignment_.responder.cancelled()) return end();
+      if (assignment_.client) watch(assignment_.client);
+      assignment_.responder.reply({.source = self(), .size = size, .max_chunk = max_chunk()});
     } catch (...) {
-      errand_.responder.fail(current_error());
+      assignment_.responder.fail(current_error());
       end();
     }
   }
@@ -42,36 +42,36 @@ class Sender : public Source {
     if (done == total) end();
   }
 
-  Errand<Fetch> errand_;
+  Assignment<Fetch> assignment_;
 };
 
 /// Serves one Upload. It needs no watch: when the client goes, its reads fail.
-class Receiver : public Transfer {
+class UploadHandler : public Transfer {
  public:
-  explicit Receiver(Errand<Upload> errand) : errand_(std::move(errand)) {}
+  explicit UploadHandler(Assignment<Upload> assignment) : assignment_(std::move(assignment)) {}
 
   Task<> on_start() {
     try {
       co_await store();
-      errand_.responder.reply();
+      assignment_.responder.reply();
     } catch (...) {
-      errand_.responder.fail(current_error());
+      assignment_.responder.fail(current_error());
     }
     end();
   }
 
  private:
   Task<> store() {
-    const Upload& upload = errand_.request;
-    if (!errand_.client)
+    const Upload& upload = assignment_.request;
+    if (!assignment_.client)
       throw Error(ErrorCode::invalid_argument, "an upload must come from the endpoint that has the file");
-    const Catalog::Destination destination = errand_.catalog->find_destination(percent_decode(upload.path));
+    const Catalog::Destination destination = assignment_.catalog->find_destination(percent_decode(upload.path));
     if (upload.overwrite && !destination.quota.policy().allow_overwrite) {
       throw Error(ErrorCode::denied, "the directory's owner lets no file be replaced (allow_overwrite)");
     }
     FileWriter writer(destination.place, upload.overwrite);
     Quota::Share share(destination.quota, upload.size);
-    const Offer offer{.source = errand_.client, .size = upload.size, .max_chunk = upload.max_chunk};
+    const Offer offer{.source = assignment_.client, .size = upload.size, .max_chunk = upload.max_chunk};
     co_await pull(offer, writer);
     check_still_wanted();
     share.store([&writer] { writer.publish(); });
@@ -80,10 +80,10 @@ class Receiver : public Transfer {
   void moved(std::uint64_t /*done*/, std::uint64_t /*total*/) override { check_still_wanted(); }
 
   void check_still_wanted() const {
-    if (errand_.responder.cancelled()) throw Error(ErrorCode::cancelled, "the upload was withdrawn");
+    if (assignment_.responder.cancelled()) throw Error(ErrorCode::cancelled, "the upload was withdrawn");
   }
 
-  Errand<Upload> errand_;
+  Assignment<Upload> assignment_;
 };
 
 }  // namespace
@@ -94,15 +94,15 @@ void Server::hand_over(Request request, const Responder<typename Request::Reply>
     return responder.fail(Error(ErrorCode::overloaded,
                                 concat("the server is at its limit of ", limit, " transfers (set_max_transfers)")));
   }
-  spawn<Child>(Transfer::options(++started_), Errand<Request>{catalog_, std::move(request), sender(), responder});
+  spawn<Child>(Transfer::options(++started_), Assignment<Request>{catalog_, std::move(request), sender(), responder});
 }
 
 void Server::receive_and_reply(Fetch fetch, const Responder<Offer>& responder) {
-  hand_over<Sender>(std::move(fetch), responder);
+  hand_over<FetchHandler>(std::move(fetch), responder);
 }
 
 void Server::receive_and_reply(Upload upload, const Responder<void>& responder) {
-  hand_over<Receiver>(std::move(upload), responder);
+  hand_over<UploadHandler>(std::move(upload), responder);
 }
 
 }  // namespace askbus::files

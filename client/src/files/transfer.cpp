@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "files/pace.hpp"
-#include "runtime/cell.hpp"
-#include "runtime/runtime.hpp"
+#include "ask/exceptions.hpp"
+#include "ask/runtime.hpp"
+#include "files/transfer_window.hpp"
 
 namespace askbus::files {
 
@@ -17,7 +17,7 @@ EndpointOptions Transfer::options(std::uint64_t number) {
 
 const EnvOptions& Transfer::env_options() const { return self().recipient()->runtime().options(); }
 
-Duration Transfer::patience() const { return std::max(env_options().ask_timeout, env_options().peer_timeout); }
+Duration Transfer::stall_limit() const { return std::max(env_options().ask_timeout, env_options().peer_timeout); }
 
 std::uint32_t Transfer::max_chunk() const {
   // No larger than a frame of small messages, which every broker passes whatever its own limit.
@@ -26,25 +26,22 @@ std::uint32_t Transfer::max_chunk() const {
   return static_cast<std::uint32_t>(std::min(usual, env_options().max_message_size - other_fields));
 }
 
-// stop(self()) is denied under /system.
-void Transfer::end() { static_cast<detail::Cell&>(*self().recipient()).stop(); }
-
 Task<> Transfer::pull(const Offer& offer, FileWriter& writer) {
   if (offer.max_chunk == 0) throw Error(ErrorCode::bad_message, "max_chunk must be more than 0");
   writer.check_room_for(offer.size);
-  const RpcEndpointRef source = offer.source.with_timeout(patience());
+  const RpcEndpointRef source = offer.source.with_timeout(stall_limit());
   const std::uint64_t usual_length = std::min(offer.max_chunk, max_chunk());
   std::deque<Asked> in_flight;
-  Pace pace;
+  TransferWindow window;
   for (std::uint64_t asked = 0, written = 0;; in_flight.pop_front()) {
-    while (in_flight.empty() || (in_flight.size() < pace.chunks() && asked < offer.size)) {
+    while (in_flight.empty() || (in_flight.size() < window.chunks() && asked < offer.size)) {
       const auto length = static_cast<std::uint32_t>(std::min(usual_length, offer.size - asked));
       in_flight.push_back({.chunk = source.ask<Read>(asked, length), .length = length, .at = now()});
       asked += length;
     }
     Asked& next = in_flight.front();
     const Chunk chunk = co_await await(std::move(next.chunk));
-    pace.observe(now() - next.at);
+    window.observe(now() - next.at);
     if (chunk.bytes.size() != next.length) {
       throw Error(ErrorCode::bad_message, concat("a chunk has ", chunk.bytes.size(), " bytes, and not the ",
                                                  next.length, " that were asked for"));
@@ -59,7 +56,7 @@ Task<> Transfer::pull(const Offer& offer, FileWriter& writer) {
 std::uint64_t Source::open(Place place, std::string reader_env) {
   reader_.emplace(std::move(place));
   reader_env_ = std::move(reader_env);
-  stay();
+  note_progress();
   check_for_silence();
   return reader_->size();
 }
@@ -70,7 +67,7 @@ void Source::receive_and_reply(const Read& read, const Responder<Chunk>& respond
   }
   try {
     responder.reply(next_chunk(read));
-    stay();
+    note_progress();
   } catch (...) {
     const Error why = current_error();
     reader_.reset();
@@ -99,8 +96,8 @@ Chunk Source::next_chunk(const Read& read) {
 
 void Source::check_for_silence() {
   const Duration silence = now() - last_heard_;
-  if (silence < patience()) return void(schedule_once(patience() - silence, [this] { check_for_silence(); }));
-  failed({ErrorCode::timeout, concat("nothing has moved for ", format_duration(patience()), " (ask_timeout)")});
+  if (silence < stall_limit()) return void(schedule_once(stall_limit() - silence, [this] { check_for_silence(); }));
+  failed({ErrorCode::timeout, concat("nothing has moved for ", format_duration(stall_limit()), " (ask_timeout)")});
   end();
 }
 

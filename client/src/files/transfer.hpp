@@ -17,11 +17,11 @@ class Transfer : public RpcEndpoint {
   [[nodiscard]] const EnvOptions& env_options() const;
 
   /// How long a transfer may stand still. It outlasts any loss of contact that the session does.
-  [[nodiscard]] Duration patience() const;
+  [[nodiscard]] Duration stall_limit() const;
 
   [[nodiscard]] std::uint32_t max_chunk() const;
 
-  void end();
+  void end() { stop(self()); }
 
   /// Awaits it. An Error lacks the words that name the ask, as the user made no such ask.
   template <class T>
@@ -62,8 +62,8 @@ class Source : public Transfer {
   /// Opens the file for endpoints of `reader_env` to read, and returns its size.
   std::uint64_t open(Place place, std::string reader_env);
 
-  /// Starts its patience afresh.
-  void stay() { last_heard_ = now(); }
+  /// Starts its stall_limit() afresh.
+  void note_progress() { last_heard_ = now(); }
 
   /// A read has failed, or none has come for too long. The transfer ends after this.
   virtual void failed(const Error& /*why*/) {}

@@ -2,7 +2,8 @@
 
 #include <askbus/error.hpp>
 
-#include "runtime/this_thread.hpp"
+#include "ask/current_turn.hpp"
+#include "exec/this_thread.hpp"
 
 namespace askbus::testkit {
 
@@ -30,12 +31,10 @@ void ManualEngine::stop() {
 }
 
 bool ManualEngine::step() {
-  detail::ThisThread& thread = detail::this_thread();
-  const detail::Scoped no_turn(thread.cell, nullptr);
-  const detail::Scoped no_message(thread.context, nullptr);
-  const detail::Scoped as_a_worker(thread.may_block, false);
+  const detail::Scoped no_turn(detail::current_turn(), {});
+  const detail::Scoped as_a_worker(detail::this_thread().may_block, false);
   if (queue_->run_one()) return true;
-  next_timer_ = timers_.ring_due(now());
+  next_timer_ = timers_.expire_due(now());
   return queue_->run_one();
 }
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <mutex>
 
-#include "runtime/engine.hpp"
+#include "exec/engine.hpp"
 
 namespace askbus::testkit {
 

@@ -2,9 +2,9 @@
 
 #include <deque>
 
+#include "ask/recipient.hpp"
+#include "ask/runtime.hpp"
 #include "names.hpp"
-#include "runtime/recipient.hpp"
-#include "runtime/runtime.hpp"
 #include "text.hpp"
 
 namespace askbus::testkit {
@@ -73,7 +73,7 @@ void ProbeBase::expect_nothing(Duration during) {
 
 void ProbeBase::record(Arrivals& arrivals, Arrival arrival) { arrivals.push(std::move(arrival)); }
 
-void ProbeBase::in_turn(std::function<void(RpcEndpoint&)> function) { ref_.ask(Errand{std::move(function)}).get(); }
+void ProbeBase::in_turn(std::function<void(RpcEndpoint&)> function) { ref_.ask(RunInTurn{std::move(function)}).get(); }
 
 ProbeBase::Arrival ProbeBase::next(std::string_view what, Duration within) {
   std::optional<Arrival> arrival = arrivals_->pop(ref_, within);

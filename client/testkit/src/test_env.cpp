@@ -1,7 +1,7 @@
 #include <askbus/testkit/test_env.hpp>
 
+#include "api/env_parts.hpp"
 #include "manual_engine.hpp"
-#include "runtime/transport.hpp"
 #include "settings.hpp"
 
 namespace askbus::testkit {

@@ -10,7 +10,7 @@ namespace askbus::net {
 /// The I/O thread of one libzmq context, which this must outlast.
 ///
 /// Each time it is woken it takes a core from whoever is there, which from another core costs an interrupt. A thread
-/// that is only looking for work yields within a microsecond anyway, so meanwhile the I/O thread waits its turn.
+/// that is only spinning yields within a microsecond anyway, so meanwhile the I/O thread waits its turn.
 class IoThread {
  public:
   /// libzmq has no call that gives its threads, but this one frees the frames that it has sent. For whoever sends.

@@ -34,12 +34,12 @@ std::string origin_of(zmq::message_t& hello, const LinkInfo& info) {
 
 }  // namespace
 
-Listener::Listener(Loop& loop, std::string_view address, bool insecure, LinkInfo self, Handler& handler)
+Listener::Listener(EventLoop& loop, std::string_view address, bool insecure, LinkInfo self, Handler& handler)
     : loop_(loop),
       self_(std::move(self)),
       handler_(handler),
       address_(check(address, insecure, loop.keyring.get())),
-      doorman_(loop.keyring ? std::make_unique<Doorman>(loop) : nullptr),
+      zap_(loop.keyring ? std::make_unique<ZapHandler>(loop) : nullptr),
       router_(
           loop, address_, self_.max_message_size,
           {.on_frame = [this](const std::string& connection, zmq::message_t& frame) { on_frame(connection, frame); },
@@ -94,7 +94,7 @@ bool Listener::congested(LinkId link) const {
 
 TimePoint Listener::tick(TimePoint now) {
   now_ = now;
-  router_.strangers().tick(now);
+  router_.reaper().tick(now);
   if (now >= next_silence_check_) {
     next_silence_check_ = now + silence_check_interval;
     check_silence();
@@ -131,7 +131,7 @@ void Listener::say_bye() {
 
 void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
   const auto known = by_connection_.find(connection);
-  if (doorman_ && known != by_connection_.end() && links_.at(known->second).key != Doorman::key_of(whole)) return;
+  if (zap_ && known != by_connection_.end() && links_.at(known->second).key != ZapHandler::key_of(whole)) return;
   wire::Frame frame;
   try {
     frame = wire::decode_frame(whole.to_string_view());
@@ -170,7 +170,7 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   } catch (const Error& why) {
     return refuse(connection, hello.name, why);
   }
-  LinkInfo info = LinkInfo::from(hello, doorman_ ? doorman_->rights_of(whole) : Rights());
+  LinkInfo info = LinkInfo::from(hello, zap_ ? zap_->rights_of(whole) : Rights());
   info.timeout = std::min(wire::from_milliseconds(hello.timeout_ms), longest_timeout);
   info.heard = now_;
   std::optional<Error> refusal = denial_of(info);
@@ -179,10 +179,10 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
 
   const LinkId id = loop_.link_ids.next();
   const int descriptor = zmq_msg_get(whole.handle(), ZMQ_SRCFD);
-  if (!router_.strangers().link_opened(descriptor)) gone_[id] = now_;
+  if (!router_.reaper().link_opened(descriptor)) gone_[id] = now_;
   ++links_by_principal_[info.principal];
   links_[id] = {.connection = connection,
-                .key = std::string(doorman_ ? Doorman::key_of(whole) : ""),
+                .key = std::string(zap_ ? ZapHandler::key_of(whole) : ""),
                 .info = info,
                 .descriptor = descriptor};
   by_connection_[connection] = id;
@@ -208,9 +208,9 @@ std::optional<Error> Listener::denial_of(const LinkInfo& far_end) const {
 // The last tenth is kept for keys with few links, so that no key can shut the others out.
 std::optional<Error> Listener::lack_of_room_for(const LinkInfo& far_end) {
   constexpr std::size_t few = 4;
-  const std::size_t most = router_.strangers().max_links();
+  const std::size_t most = router_.reaper().max_links();
   const auto own = links_by_principal_.find(far_end.principal);
-  const bool has_many = doorman_ && own != links_by_principal_.end() && own->second >= few;
+  const bool has_many = zap_ && own != links_by_principal_.end() && own->second >= few;
   if (links_.size() < (has_many ? most - most / 10 : most)) return std::nullopt;
   return Error(ErrorCode::overloaded, concat("it has ", links_.size(), " links, and may have no more",
                                              has_many ? " of this key" : "", " (ulimit -n)"));
@@ -282,7 +282,7 @@ void Listener::forget(LinkId id) {
   gone_.erase(id);
   tap_point_.detach(link.connection);
   router_.forget(link.connection);
-  router_.strangers().link_ended(link.descriptor);
+  router_.reaper().link_ended(link.descriptor);
 }
 
 void Listener::send_rejection(const std::string& connection, const Error& why) {

@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "link.hpp"
-#include "net/doorman.hpp"
 #include "net/router.hpp"
 #include "net/tap_point.hpp"
+#include "net/zap_handler.hpp"
 #include "string_map.hpp"
 
 namespace askbus::net {
@@ -31,7 +31,7 @@ class Listener final : public InboundLinks {
   };
 
   /// `self` is what welcomes say. Throws an Error that names the cause.
-  Listener(Loop& loop, std::string_view address, bool insecure, LinkInfo self, Handler& handler);
+  Listener(EventLoop& loop, std::string_view address, bool insecure, LinkInfo self, Handler& handler);
 
   /// The address that it would bind. Throws if the settings cannot work.
   static IpAddress check(std::string_view address, bool insecure, const Keyring* keyring);
@@ -59,7 +59,7 @@ class Listener final : public InboundLinks {
  private:
   struct Link {
     std::string connection;
-    std::string key;  ///< As the Doorman names it.
+    std::string key;  ///< As the ZapHandler names it.
     LinkInfo info;
     int descriptor = -1;
     bool admitted = false;
@@ -80,11 +80,11 @@ class Listener final : public InboundLinks {
   void forget(LinkId id);
   void send_rejection(const std::string& connection, const Error& why);
 
-  Loop& loop_;
+  EventLoop& loop_;
   LinkInfo self_;
   Handler& handler_;
   IpAddress address_;
-  std::unique_ptr<Doorman> doorman_;  // Null without keys.
+  std::unique_ptr<ZapHandler> zap_;  // Null without keys.
   Router router_;
   TapPoint tap_point_{router_, loop_.meter};
 

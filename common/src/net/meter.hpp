@@ -2,23 +2,23 @@
 
 #include <askbus/link_stats.hpp>
 
-#include "counter.hpp"
+#include "relaxed_atomic.hpp"
 
 namespace askbus::net {
 
 /// One loop's LinkStats. Its thread counts, and any thread may call read().
 struct Meter {
-  Counter<> up, taps, backlog_bytes;
-  Counter<> opened, left, lost, refused;
-  Counter<> frames_received, bytes_received, frames_sent, bytes_sent;
-  Counter<> frames_dropped, frames_unroutable, tap_frames_missed;
+  RelaxedAtomic<> up, taps, backlog_bytes;
+  RelaxedAtomic<> opened, left, lost, refused;
+  RelaxedAtomic<> frames_received, bytes_received, frames_sent, bytes_sent;
+  RelaxedAtomic<> frames_dropped, frames_unroutable, tap_frames_missed;
 
   void link_opened() {
     ++opened;
     ++up;
   }
 
-  void link_ended(Counter<>& how) {
+  void link_ended(RelaxedAtomic<>& how) {
     ++how;
     up -= 1;
   }

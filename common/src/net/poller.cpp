@@ -56,11 +56,11 @@ void Poller::sleep(TimePoint deadline, const std::function<bool(TimePoint)>& eno
     on_wait_(true);
     return state_ == State::woken || now >= deadline || enough(now) || poll(0);
   };
-  if (!patience_.look(ready)) {
+  if (!spin_policy_.spin(ready)) {
     on_wait_(false);
     State busy = State::busy;
     if (state_.compare_exchange_strong(busy, State::asleep)) poll(milliseconds_until(deadline));
-    patience_.woke();
+    spin_policy_.woke();
   }
   state_.exchange(State::busy);  // Reads the waker's write, so that what it queued before is visible.
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "net/descriptor.hpp"
-#include "patience.hpp"
+#include "spin_policy.hpp"
 
 namespace askbus::net {
 
@@ -20,8 +20,8 @@ class Poller {
   /// Reads from a socket, and returns whether there may be more. It must not forget its own descriptor.
   using Read = std::function<bool()>;
 
-  /// sleep() tells `on_wait` whether it is looking, or about to block.
-  explicit Poller(std::function<void(bool looking)> on_wait);
+  /// sleep() tells `on_wait` whether it is spinning, or about to block.
+  explicit Poller(std::function<void(bool spinning)> on_wait);
 
   void watch(int descriptor, Read read);
   void forget(int descriptor);
@@ -37,7 +37,7 @@ class Poller {
   /// Whether read() has left anything for its next call.
   [[nodiscard]] bool has_more() const { return !ready_.empty(); }
 
-  /// wait(), for one that has asked has_more(). While it is still looking, it also returns if `enough(now)`.
+  /// wait(), for one that has asked has_more(). While it is still spinning, it also returns if `enough(now)`.
   void sleep(TimePoint deadline, const std::function<bool(TimePoint)>& enough);
 
   /// Gives each socket that needs it one turn at reading.
@@ -62,7 +62,7 @@ class Poller {
   std::unordered_map<int, Watched> watched_;
   std::vector<int> ready_;
   std::vector<int> reading_;
-  Patience patience_;
+  SpinPolicy spin_policy_;
 };
 
 }  // namespace askbus::net

@@ -13,7 +13,8 @@ std::size_t weight(const zmq::message_t& frame, Router::Worth worth) {
 }
 
 void guard(Socket& socket, const Keyring& keyring) {
-  constexpr int zap_enforce_domain = 93;  // A draft option. Without it, all keys pass if the Doorman is ever missing.
+  constexpr int zap_enforce_domain =
+      93;  // A draft option. Without it, all keys pass if the ZapHandler is ever missing.
   constexpr int on = 1;
   if (zmq_setsockopt(socket->handle(), zap_enforce_domain, &on, sizeof on) != 0) throw zmq::error_t();
   socket->set(zmq::sockopt::zap_domain, "askbus");
@@ -23,7 +24,7 @@ void guard(Socket& socket, const Keyring& keyring) {
 
 }  // namespace
 
-Router::Router(Loop& loop, const IpAddress& address, std::size_t max_message_size, Events events) try
+Router::Router(EventLoop& loop, const IpAddress& address, std::size_t max_message_size, Events events) try
     : meter_(loop.meter),
       events_(std::move(events)),
       socket_(loop, {.type = zmq::socket_type::router,
@@ -57,8 +58,10 @@ Sent Router::send(const std::string& connection, zmq::message_t frame, Worth wor
     if (backlog.vital_bytes >= max_vital_backlog) return Sent::full;
     backlog.vital_bytes += bytes;
   } else {
-    if (!make_room(backlog, frame.size() <= small_frame ? small_frame_reserve : 0))
-      return count_dropped(worth), Sent::full;
+    if (!make_room(backlog, frame.size() <= small_frame ? small_frame_reserve : 0)) {
+      count_dropped(worth);
+      return Sent::full;
+    }
     backlog.bytes += bytes;
     total_backlog_ += bytes;
   }
@@ -91,8 +94,8 @@ void Router::forget(const std::string& connection) {
 void Router::linger() { socket_->set(zmq::sockopt::linger, 200); }
 
 void Router::on_event(int event, int descriptor) {
-  if (event == ZMQ_EVENT_ACCEPTED) return strangers_.accepted(descriptor);
-  strangers_.disconnected(descriptor);
+  if (event == ZMQ_EVENT_ACCEPTED) return reaper_.accepted(descriptor);
+  reaper_.disconnected(descriptor);
   events_.on_hang_up(descriptor);
 }
 

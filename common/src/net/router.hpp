@@ -4,9 +4,9 @@
 #include <string>
 #include <unordered_map>
 
+#include "net/handshake_reaper.hpp"
 #include "net/resolve.hpp"
 #include "net/socket.hpp"
-#include "net/strangers.hpp"
 
 namespace askbus::net {
 
@@ -29,7 +29,7 @@ class Router {
   };
 
   /// Throws an Error that names the cause.
-  Router(Loop& loop, const IpAddress& address, std::size_t max_message_size, Events events);
+  Router(EventLoop& loop, const IpAddress& address, std::size_t max_message_size, Events events);
 
   [[nodiscard]] std::uint16_t port();
 
@@ -47,7 +47,7 @@ class Router {
   /// Drops what is queued for the connection.
   void forget(const std::string& connection);
 
-  Strangers& strangers() { return strangers_; }
+  HandshakeReaper& reaper() { return reaper_; }
 
   [[nodiscard]] bool behind() const { return !backlogs_.empty(); }
   void revisit() { socket_.revisit(); }
@@ -78,10 +78,10 @@ class Router {
 
   Meter& meter_;
   Events events_;
-  Strangers strangers_{[this] { socket_.read_monitor(); }};
+  HandshakeReaper reaper_{[this] { socket_.read_monitor(); }};
   Socket socket_;
   std::unordered_map<std::string, Backlog> backlogs_;
-  Counter<>& total_backlog_ = meter_.backlog_bytes;
+  RelaxedAtomic<>& total_backlog_ = meter_.backlog_bytes;
 };
 
 }  // namespace askbus::net

@@ -43,11 +43,11 @@ void teach_malloc_to_keep_frames() {
 
 }  // namespace
 
-Loop::Loop(Log log, const Keys& keys) : log(std::move(log)), keyring(Keyring::load(keys)) {
+EventLoop::EventLoop(Log log, const Keys& keys) : log(std::move(log)), keyring(Keyring::load(keys)) {
   teach_malloc_to_keep_frames();
 }
 
-Socket::Socket(Loop& loop, Setup setup)
+Socket::Socket(EventLoop& loop, Setup setup)
     : poller_(loop.poller),
       io_thread_(loop.io_thread),
       socket_(with_descriptors_to_spare(loop.context), setup.type),
@@ -71,7 +71,10 @@ Socket::Socket(Loop& loop, Setup setup)
   monitor_.connect(address);
 
   poller_.watch(descriptor_, std::move(setup.read));
-  poller_.watch(monitor_descriptor_, [this] { return read_monitor(), false; });
+  poller_.watch(monitor_descriptor_, [this] {
+    read_monitor();
+    return false;
+  });
 }
 
 Socket::~Socket() {

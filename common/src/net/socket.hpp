@@ -15,9 +15,9 @@
 namespace askbus::net {
 
 /// What the sockets of one loop share.
-struct Loop {
+struct EventLoop {
   /// Throws an Error if a key cannot be read.
-  explicit Loop(Log log, const Keys& keys = {});
+  explicit EventLoop(Log log, const Keys& keys = {});
 
   static constexpr int max_sockets = 30'000;  // A dialer takes three.
 
@@ -31,7 +31,7 @@ struct Loop {
   Meter& meter = *shared_meter;
 };
 
-/// A ZeroMQ socket that never blocks, with its monitor, read by a Loop. It belongs to that loop's thread.
+/// A ZeroMQ socket that never blocks, with its monitor, read by a EventLoop. It belongs to that loop's thread.
 class Socket {
  public:
   enum class Sent : std::uint8_t { yes, full, gone };
@@ -45,7 +45,7 @@ class Socket {
     std::function<void(int event, int value)> on_event;
   };
 
-  Socket(Loop& loop, Setup setup);
+  Socket(EventLoop& loop, Setup setup);
   ~Socket();
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;

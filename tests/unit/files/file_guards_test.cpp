@@ -3,8 +3,8 @@
 
 #include "files/file_uri.hpp"
 #include "files/file_writer.hpp"
-#include "files/pace.hpp"
 #include "files/protocol.hpp"
+#include "files/transfer_window.hpp"
 #include "fixture.hpp"
 
 namespace askbus::test::file_guards_test {
@@ -338,16 +338,16 @@ TEST(FileWriterWithAHiddenDraft, LeavesOnlyTheWholeFile) {
 
 /// How many chunks are in flight in the end, on a link where each takes `per_chunk` and waits behind the others.
 std::size_t settled_pace(Duration latency, Duration per_chunk) {
-  files::Pace pace;
+  files::TransferWindow window;
   for (int chunk = 0; chunk < 100; ++chunk) {
-    pace.observe(std::max(latency + per_chunk, per_chunk * static_cast<int>(pace.chunks())));
+    window.observe(std::max(latency + per_chunk, per_chunk * static_cast<int>(window.chunks())));
   }
-  return pace.chunks();
+  return window.chunks();
 }
 
-TEST(FilePace, FillsALongLinkAndKeepsTheQueueOfASlowOneShort) {
-  EXPECT_EQ(settled_pace(50ms, 500us), files::Pace::most);
-  EXPECT_LE(settled_pace(200us, 5ms), files::Pace::fewest + 1);
+TEST(FileTransferWindow, FillsALongLinkAndKeepsTheQueueOfASlowOneShort) {
+  EXPECT_EQ(settled_pace(50ms, 500us), files::TransferWindow::most);
+  EXPECT_LE(settled_pace(200us, 5ms), files::TransferWindow::fewest + 1);
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include <future>
 
+#include "ask/recipient.hpp"
 #include "net/router.hpp"
-#include "runtime/recipient.hpp"
 #include "support/full.hpp"
 #include "support/overload.hpp"
 #include "support/own_address.hpp"
@@ -309,7 +309,7 @@ class Backlog : public testing::Test {
   static constexpr std::size_t in_sockets = 24 * mib;  // 64 frames in libzmq, and the kernel's buffers.
 
  private:
-  net::Loop loop_{Log(no_log)};
+  net::EventLoop loop_{Log(no_log)};
   std::vector<zmq::socket_t> dealers_;
   std::string newest_;
 

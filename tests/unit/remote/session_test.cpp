@@ -1,10 +1,10 @@
-#include "remote/session.hpp"
+#include "remote/session/session.hpp"
 
 #include <gmock/gmock.h>
 
-#include "remote/agenda.hpp"
+#include "remote/session/deadline_queue.hpp"
 
-namespace askbus::remote::session_test {
+namespace askbus::detail::session_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,7 +24,7 @@ struct Transmitted {
 
 /// A session with the frames that it has sent and that nobody has yet carried or lost. Payloads are plain words.
 struct Side final : Session::Wire {
-  Side(const TimePoint& now, std::uint64_t token) : now(now), session(*this, options, token, now) {}
+  Side(const TimePoint& now, std::uint64_t token) : now(now), session(*this, options, in_flight, token, now) {}
 
   [[nodiscard]] std::vector<LinkId> routes() const override { return links; }
   void transmit(LinkId route, Header header, std::string_view payload) override {
@@ -51,6 +51,7 @@ struct Side final : Session::Wire {
   std::vector<LinkId> links{first_route, second_route};
   std::vector<Transmitted> sent;
   std::vector<std::string> accepted;
+  InFlight in_flight;
   Session session;
 };
 
@@ -200,7 +201,7 @@ TEST_F(OpenSession, FillsGapsInBothDirectionsAtOnce) {
   pass(ada.options.heartbeat + 2 * Session::ack_delay);
   EXPECT_THAT(bob.accepted, ElementsAre("a1", "a2"));
   EXPECT_THAT(ada.accepted, ElementsAre("b1", "b2"));
-  EXPECT_EQ(ada.session.unacknowledged_count() + bob.session.unacknowledged_count(), 0);
+  EXPECT_EQ(ada.in_flight.count.get() + bob.in_flight.count.get(), 0);
 }
 
 TEST_F(OpenSession, DoesNotResendAFrameThatIsOnlySlow) {
@@ -247,10 +248,10 @@ TEST_F(OpenSession, KeepsAFrameUntilItHasHeardWhatThePeerSaidOfIt) {
   bob.take();
   bob.session.urge(now);
   carry(bob, ada);
-  EXPECT_EQ(ada.session.unacknowledged_count(), 1);
+  EXPECT_EQ(ada.in_flight.count.get(), 1);
   exchange();
   EXPECT_THAT(ada.accepted, ElementsAre("refused"));
-  EXPECT_EQ(ada.session.unacknowledged_count(), 0);
+  EXPECT_EQ(ada.in_flight.count.get(), 0);
 }
 
 TEST_F(OpenSession, AcknowledgesAFrameOnlyWithTheLastOfWhatItGaveRiseTo) {
@@ -405,7 +406,7 @@ TEST_F(OpenSession, AGoodbyeBehindAGapLeavesOpenWhatRan) {
   exchange();
   ASSERT_NE(ada.session.ending(), nullptr);
   EXPECT_TRUE(ada.session.ending()->may_have_run());
-  EXPECT_EQ(ada.session.unacknowledged_count(), 1);
+  EXPECT_EQ(ada.in_flight.count.get(), 1);
 }
 
 TEST_F(OpenSession, RepeatsALostGoodbye) {
@@ -420,7 +421,7 @@ TEST(TheAgendaOfSessions, GivesEachOnceAtTheEarliestOfItsTimes) {
   int idle = 0;
   int busy = 0;
   int ended = 0;
-  Agenda<int> agenda;
+  DeadlineQueue<int> agenda;
   agenda.add(idle, start + 1s);
   agenda.add(ended, start + 5ms);
   for (const Duration delay : {900ms, 10ms, 20ms}) agenda.add(busy, start + delay);
@@ -433,4 +434,4 @@ TEST(TheAgendaOfSessions, GivesEachOnceAtTheEarliestOfItsTimes) {
 }
 
 }  // namespace
-}  // namespace askbus::remote::session_test
+}  // namespace askbus::detail::session_test

@@ -1,5 +1,5 @@
 // A member of a service that ends in good order first finishes what it has taken.
-#include "runtime/cell.hpp"
+#include "actor/actor_cell.hpp"
 #include "support/traced.hpp"
 
 namespace askbus::test::draining_test {
@@ -171,7 +171,7 @@ TEST_F(DrainingBelow, TheAncestorsTimeLimitHolds) {
 }
 
 TEST_F(Draining, MailIsTakenAheadOfThePillOrNotAtAll) {
-  auto& cell = dynamic_cast<detail::Cell&>(*member.recipient());
+  auto& cell = dynamic_cast<detail::ActorCell&>(*member.recipient());
   const auto offer = [&] {
     Note note;
     return cell.deliver_unless_ending(detail::payload_of(note, detail::message_type<Note>),
@@ -180,7 +180,7 @@ TEST_F(Draining, MailIsTakenAheadOfThePillOrNotAtAll) {
   const auto answer = member.ask(Job{});
   EXPECT_TRUE(offer());
   member.send(PoisonPill{});
-  EXPECT_TRUE(cell.ending());
+  EXPECT_TRUE(cell.inbox.ending());
   EXPECT_FALSE(offer());
   EXPECT_EQ(answer.get(), 2);
   EXPECT_EQ(time_to_end(member), 0s);

@@ -3,7 +3,8 @@
 #include <random>
 #include <set>
 
-#include "runtime/thread_pool.hpp"
+#include "exec/thread_pool.hpp"
+#include "remote/zmq/poll_lease.hpp"
 #include "support/errors.hpp"
 #include "support/traced.hpp"
 
@@ -116,8 +117,8 @@ TEST(KeptWork, IsTakenOverWhenTheDestructorOfACallbackBlocks) {
 
 TEST(KeptWork, IsTakenOverWhileThePoolStops) {
   Journal journal;
-  detail::Baton baton;
-  detail::ThreadPool pool(3, baton);
+  detail::PollLease lease;
+  detail::ThreadPool pool(3, &lease);
   detail::run_on(pool, [&] {
     journal.wait_for("stopping");
     detail::run_on(pool, [&] { journal.note("second"); });
@@ -209,19 +210,19 @@ TEST(RecycledMemory, IsNeverLentTwiceAsItPassesBetweenThreadsThatComeAndGo) {
       std::mt19937 random(round);
       for (const auto& [block, size] : std::exchange(lent, {})) {
         ASSERT_EQ(std::string_view(block, size), std::string(size, block[0]));
-        detail::give_block(block, size);
+        detail::free_block(block, size);
       }
       std::set<void*> distinct;
       for (int count = 0; count < 5000; ++count) {
         const std::size_t size = 1 + (random() % 600);
-        auto* const block = static_cast<char*>(detail::take_block(size));
+        auto* const block = static_cast<char*>(detail::allocate_block(size));
         ASSERT_TRUE(distinct.insert(block).second);
         std::fill_n(block, size, static_cast<char>(count));
         lent.emplace_back(block, size);
       }
     }).join();
   }
-  for (const auto& [block, size] : lent) detail::give_block(block, size);
+  for (const auto& [block, size] : lent) detail::free_block(block, size);
 }
 
 }  // namespace

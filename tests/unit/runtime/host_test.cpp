@@ -124,7 +124,7 @@ TEST_F(HostInANewProcess, GetsAnErrorWhicheverThreadCannotStart) {
     }
     _exit(0);
   };
-  constexpr std::size_t needed = 4;  // Two workers, the system thread and the poll loop.
+  constexpr std::size_t needed = 5;  // Two workers, the system thread, the log's and the poll loop.
   for (std::size_t count = 0; count <= needed; ++count)
     EXPECT_EXIT(start_with_room_for(count), ExitedWithCode(count < needed ? 1 : 0), "") << count;
 }

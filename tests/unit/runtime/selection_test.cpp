@@ -2,8 +2,8 @@
 #include <random>
 #include <regex>
 
+#include "ask/runtime.hpp"
 #include "names.hpp"
-#include "runtime/runtime.hpp"
 #include "support/traced.hpp"
 
 namespace askbus::test::selection_test {

@@ -4,9 +4,10 @@
 #include <filesystem>
 #include <fstream>
 
+#include "exec/thread_pool.hpp"
 #include "net/io_thread.hpp"
-#include "patience.hpp"
-#include "runtime/thread_pool.hpp"
+#include "remote/zmq/poll_lease.hpp"
+#include "spin_policy.hpp"
 #include "support/traced.hpp"
 
 namespace askbus::test::waiting_test {
@@ -26,7 +27,7 @@ class Yielding : public testing::Test {
   }
 
   TimePoint now = TimePoint() + 1h;
-  Wariness wariness;
+  YieldBackoff wariness;
 };
 
 TEST_F(Yielding, GoesOnWhileTheCoreComesBackSoonOrIsSeldomLost) {
@@ -117,10 +118,10 @@ TEST_P(AfterDenseTraffic, LibzmqsThreadsAreAsTheyWere) {
 
 TEST(KeptWork, IsTakenOverOnceThePollLoopsThreadNoLongerKeepsWatch) {
   Journal journal;
-  detail::Baton baton;
-  detail::ThreadPool pool(2, baton);
+  detail::PollLease lease;
+  detail::ThreadPool pool(2, &lease);
   for (int round = 0; round < 200; ++round) {
-    baton.stand_by([&] {
+    lease.stand_by([&] {
       detail::run_on(pool, [&] {
         std::this_thread::sleep_for(round * 1us);  // So that the other worker is caught at each step of falling asleep.
         detail::run_on(pool, [&] { journal.note("taken over"); });

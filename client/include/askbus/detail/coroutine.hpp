@@ -10,7 +10,7 @@
 
 namespace askbus::detail {
 
-class Call;
+class CoroutineCall;
 class Pending;
 
 /// Marks what a Task may await. Anything else could resume it outside its endpoint's turn.
@@ -48,7 +48,7 @@ class PromiseBase {
     return !one_has_arrived_.exchange(true);
   }
 
-  Call* call = nullptr;  ///< The handler or hook that this coroutine works for, if any.
+  CoroutineCall* call = nullptr;  ///< The handler or hook that this coroutine works for, if any.
   std::exception_ptr exception;
 
  private:
@@ -57,7 +57,7 @@ class PromiseBase {
 };
 
 template <class Promise>
-Call* call_of(std::coroutine_handle<Promise> coroutine) {
+CoroutineCall* call_of(std::coroutine_handle<Promise> coroutine) {
   if constexpr (std::derived_from<Promise, PromiseBase>) {
     return coroutine.promise().call;
   } else {
@@ -90,9 +90,9 @@ class Coroutine {
 };
 
 /// Has `coroutine` resumed when `pending` ends. Returns false if it should simply go on.
-bool suspend(Call* call, const std::shared_ptr<Pending>& pending, std::coroutine_handle<> coroutine);
+bool suspend(CoroutineCall* call, const std::shared_ptr<Pending>& pending, std::coroutine_handle<> coroutine);
 
 /// Throws `cancelled` if the call's endpoint is stopping or restarting.
-void throw_if_interrupted(const Call* call);
+void throw_if_interrupted(const CoroutineCall* call);
 
 }  // namespace askbus::detail

@@ -12,16 +12,18 @@ class RpcEndpoint;
 
 namespace askbus::detail {
 
+class ActorCell;
+
 /// One message on its way into a handler, and what the handler leaves behind.
 struct Delivery {
-  using Finish = void (*)(PromiseBase&, Asker&);
+  using Finish = void (*)(PromiseBase&, const HandlerExit&);
 
   /// Hands the ask over to a Responder.
   std::shared_ptr<DeferredReply> defer(const Type& reply_type);
 
   const Payload& payload;
-  const Context& context;
-  Cell& cell;
+  const MessageContext& context;
+  HandlerExit exit;
   Runtime* runtime;
 
   bool opened = false;  ///< The body fitted its type. What is thrown after this is the handler's doing.

@@ -40,13 +40,13 @@ M& open_and_keep(Delivery& delivery) {
 }
 
 template <class R, bool portable>
-void reply_with(Stored<R>& value, Asker& asker) {
-  asker.reply(payload_of(value, reply_type<Stored<R>, portable>));
+void reply_with(Stored<R>& value, const HandlerExit& exit) {
+  exit.returned(payload_of(value, reply_type<Stored<R>, portable>));
 }
 
 template <class R, bool portable>
-void reply_with_returned(PromiseBase& promise, Asker& asker) {
-  reply_with<R, portable>(*static_cast<Returns<R>&>(promise).value, asker);
+void reply_with_returned(PromiseBase& promise, const HandlerExit& exit) {
+  reply_with<R, portable>(*static_cast<Returns<R>&>(promise).value, exit);
 }
 
 template <class E, class M>
@@ -77,12 +77,13 @@ void call_receive_and_reply(RpcEndpoint& base, Delivery& delivery) {
     M message = open<M>(delivery);
     Stored<R> value = [&]() -> Stored<R> {
       if constexpr (std::is_void_v<R>) {
-        return endpoint.receive_and_reply(static_cast<Passed>(message)), std::monostate();
+        endpoint.receive_and_reply(static_cast<Passed>(message));
+        return {};
       } else {
         return endpoint.receive_and_reply(static_cast<Passed>(message));
       }
     }();
-    reply_with<R, Portable<M>>(value, *delivery.context.asker);
+    reply_with<R, Portable<M>>(value, delivery.exit);
   } else {
     static_assert(!std::same_as<M, M>, "askbus: receive_and_reply(M) must return M::Reply or Task<M::Reply>");
   }

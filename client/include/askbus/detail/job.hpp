@@ -1,19 +1,19 @@
 #pragma once
 
-#include <askbus/detail/chain.hpp>
-#include <askbus/detail/recycler.hpp>
+#include <askbus/detail/block_pool.hpp>
+#include <askbus/detail/intrusive_queue.hpp>
 
 #include <cstdint>
 
 namespace askbus::detail {
 
 /// Something to run once. Unlike a std::function, it may hold what cannot be copied.
-class Job : public Linked<Job>, public Recycled {
+class Job : public QueueNode<Job>, public Pooled {
  public:
   virtual ~Job() = default;
   virtual void run() = 0;
 
-  /// In an endpoint's turn: which of its objects the job belongs to, or 0 if it runs regardless.
+  /// A SerialExecutor drops the job unless this is its own generation, or 0.
   std::uint32_t generation = 0;
 };
 

@@ -1,8 +1,8 @@
 // How messages travel inside an env, whatever their C++ type.
 #pragma once
 
-#include <askbus/detail/chain.hpp>
-#include <askbus/detail/recycler.hpp>
+#include <askbus/detail/block_pool.hpp>
+#include <askbus/detail/intrusive_queue.hpp>
 
 #include <cstdint>
 #include <memory>
@@ -12,7 +12,7 @@
 
 namespace askbus::detail {
 
-class Asker;
+class ReplyChannel;
 class Encoder;
 class Mail;
 class Recipient;
@@ -56,16 +56,19 @@ struct Origin {
   std::string topic = {};
 };
 
-/// What goes with a message.
-struct Context {
-  std::shared_ptr<Recipient> sender = {};  ///< Null also if the asker has it.
-  std::shared_ptr<Asker> asker = {};       ///< Null for a message that was sent.
+/// What goes with a message into its handler. A copy stands for the message after the handler has returned.
+struct MessageContext {
+  std::shared_ptr<Recipient> sender = {};       ///< Null also if `reply_to` has it.
+  std::shared_ptr<ReplyChannel> reply_to = {};  ///< Has the deadline and the cancellation. Null for a send.
   std::shared_ptr<const std::string> traceparent = {};
   std::shared_ptr<const Origin> origin = {};
+
+  /// The endpoint that sent or asked, if any.
+  [[nodiscard]] std::shared_ptr<Recipient> from() const;
 };
 
 /// An entry in an inbox: one message, or a run of them that came in one frame from one sender.
-class Mail : public Linked<Mail>, public Recycled {
+class Mail : public QueueNode<Mail>, public Pooled {
  public:
   // Not inline, or every message type would compile a copy of each.
   Mail();
@@ -76,14 +79,17 @@ class Mail : public Linked<Mail>, public Recycled {
   /// The message whose turn it is.
   virtual Payload front() = 0;
 
-  /// Moves on to the next message, and to its asker. Called only while `count` is more than 1.
+  /// Moves on to the next message, and to its reply channel. Called only while `count` is more than 1.
   virtual void pop() {}
+
+  /// No handler takes its type. Returns true if it has dealt with that itself, and is no dead letter.
+  virtual bool excuse_unhandled(const Recipient& /*target*/) { return false; }
 
   /// What this entry adds to its inbox's load. pop() lowers both.
   std::uint32_t count = 1;
   std::uint32_t bytes = 0;
 
-  Context context;
+  MessageContext context;
 
   /// Its bytes slow senders, and never get mail refused: it is in memory already, and its sender may be unable to wait.
   bool local = false;

@@ -32,7 +32,7 @@ struct Target {
 };
 
 template <class M>
-std::shared_ptr<Pending> make_answer() {
+std::shared_ptr<Pending> make_pending_reply() {
   constexpr bool has_reply = !std::same_as<ReplyOf<M>, NoReply>;
   static_assert(
       has_reply,
@@ -40,7 +40,7 @@ std::shared_ptr<Pending> make_answer() {
   constexpr bool portable = has_reply && Portable<M>;
   // Named here, so that an error in the reply's type leads back to the caller's line.
   [[maybe_unused]] constexpr const Type& checked = reply_type<Stored<ReplyOf<M>>, portable>;
-  return std::allocate_shared<Answer<ReplyOf<M>, portable>>(Recycler<char>());
+  return std::allocate_shared<PendingReply<ReplyOf<M>, portable>>(PoolAllocator<char>());
 }
 
 template <class M>

@@ -6,15 +6,24 @@
 
 namespace askbus::detail {
 
+/// To be called before adding to a vector or a hash table: takes out the dead entries, in place of letting it grow.
+template <class Container, class Predicate>
+void sweep_if_full(Container& entries, const Predicate& is_dead) {
+  if constexpr (requires { entries.capacity(); }) {
+    if (entries.size() < entries.capacity()) return;
+  } else if (entries.size() < entries.bucket_count()) {
+    return;
+  }
+  erase_if(entries, is_dead);
+  entries.reserve(2 * entries.size());
+}
+
 /// Refers to objects without keeping them. Entries of those that are gone are swept out as it grows.
 template <class T>
 class WeakList {
  public:
   void add(std::weak_ptr<T> entry) {
-    if (entries_.size() == entries_.capacity()) {
-      std::erase_if(entries_, [](const std::weak_ptr<T>& each) { return each.expired(); });
-      entries_.reserve(2 * entries_.size());
-    }
+    sweep_if_full(entries_, [](const std::weak_ptr<T>& each) { return each.expired(); });
     entries_.push_back(std::move(entry));
   }
 

@@ -60,7 +60,7 @@ class ProbeBase {
   class Arrivals;
 
   /// Has the probe's endpoint run a function.
-  struct Errand {
+  struct RunInTurn {
     std::function<void(RpcEndpoint&)> run;
     using Reply = void;
   };
@@ -123,20 +123,20 @@ class Probe : public ProbeBase {
 
   class Endpoint : public RpcEndpoint {
    public:
-    using Handles = Messages<Errand, Types...>;
+    using Handles = Messages<RunInTurn, Types...>;
 
     explicit Endpoint(std::shared_ptr<Arrivals> arrivals) : arrivals_(std::move(arrivals)) {}
 
-    void receive_and_reply(const Errand& errand) { errand.run(*this); }
+    void receive_and_reply(const RunInTurn& errand) { errand.run(*this); }
 
     template <class M>
-      requires(!std::same_as<M, Errand>)
+      requires(!std::same_as<M, RunInTurn>)
     void receive(M message) {
       note(sent<M>(), std::move(message));
     }
 
     template <class M>
-      requires(!std::same_as<M, Errand>)
+      requires(!std::same_as<M, RunInTurn>)
     void receive_and_reply(M message, Responder<detail::ReplyOf<M>> responder) {
       note("an ask of " + sent<M>(), Asked<M>{std::move(message), std::move(responder)});
     }

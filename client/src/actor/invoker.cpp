@@ -1,0 +1,114 @@
+#include "actor/invoker.hpp"
+
+#include "actor/stop_protocol.hpp"
+#include "ask/absent_recipient.hpp"
+#include "ask/current_turn.hpp"
+#include "ask/exceptions.hpp"
+#include "ask/mail.hpp"
+
+namespace askbus::detail {
+namespace {
+
+/// Its timer may not have expired yet. The exact clock is read only when it is close.
+bool is_late(const ReplyChannel& reply_to, TimePoint about_now, const Runtime& runtime) {
+  return reply_to.deadline() - about_now < std::chrono::seconds(1) && runtime.now() >= reply_to.deadline();
+}
+
+/// Without measuring it again, now that its handler has it.
+std::size_t size_when_posted(const Payload& message, const Mail* mail) {
+  if (mail == nullptr || message.type == nullptr) return message.body.size();
+  return mail->bytes - std::min(mail->bytes, mail_overhead(mail->context.reply_to != nullptr));
+}
+
+Error withdrawal(const ReplyChannel& reply_to, TimePoint now) {
+  if (now >= reply_to.deadline()) return {ErrorCode::timeout, "its time ran out while it was queued"};
+  return {ErrorCode::cancelled, "its caller stopped waiting while it was queued"};
+}
+
+const Handler* find_handler(std::span<const Handler> handlers, const Payload& message) {
+  if (message.type != nullptr) {
+    const auto same = std::ranges::find(handlers, message.type, &Handler::type);
+    if (same != handlers.end()) return &*same;
+    if (message.type->encode == nullptr) {
+      const auto fits = [&](const Handler& each) {
+        return each.type != nullptr && describes(message.type, *each.type);
+      };
+      const auto from_a_library = std::ranges::find_if(handlers, fits);
+      return from_a_library != handlers.end() ? &*from_a_library : nullptr;
+    }
+  }
+  const Handler* for_any_type = nullptr;
+  for (const Handler& handler : handlers) {
+    if (handler.type == nullptr) {
+      for_any_type = &handler;
+    } else if (handler.type->name == message.name && handler.type->encode != nullptr) {
+      return &handler;
+    }
+  }
+  return for_any_type;
+}
+
+void take_pill(Cell& cell, Lifecycle& life, const Payload& message, const MessageContext& context, Mail* mail) {
+  if (const auto denial = denies_stop(cell, dynamic_cast<ForeignMail*>(mail) != nullptr))
+    return cell.runtime().dead_letters().drop(cell, message, mail, *denial);
+  if (context.reply_to) life.extras().watches.add_watcher(context.reply_to);
+  cell.receive(system_message::Poison{context.reply_to});
+}
+
+void call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* mail) {
+  const Payload& message = delivery.payload;
+  Cell& cell = delivery.exit.cell;
+  const Scoped in_message(current_turn().message, &delivery.context);
+  try {
+    handler(life.object(), delivery);
+  } catch (...) {
+    if (!delivery.opened)
+      return cell.runtime().dead_letters().drop(cell, message, mail,
+                                                {ErrorCode::bad_message, what(std::current_exception())});
+    const bool unanswered = !delivery.deferred || delivery.deferred->settle();
+    cell.receive(
+        system_message::Threw{std::current_exception(), message.name, unanswered ? delivery.exit.reply_to : nullptr});
+    if (unanswered && delivery.deferred) delivery.deferred->close();
+    return;
+  }
+  if (delivery.deferred) return life.extras().drain.track(delivery.deferred);
+  if (!delivery.coroutine) return delivery.exit.reply_to == nullptr ? delivery.exit.returned({}) : void();
+  life.extras().coroutines.launch({.name = std::string(message.name),
+                                   .context = delivery.context,
+                                   .argument = std::move(delivery.message),
+                                   .coroutine = std::move(delivery.coroutine),
+                                   .finish = delivery.finish,
+                                   .bytes = size_when_posted(message, mail)});
+}
+
+}  // namespace
+
+void invoke(Cell& cell, Lifecycle& life, const Payload& message, const MessageContext& context, Mail* mail) {
+  if (message.name == poison_pill_type) return take_pill(cell, life, message, context, mail);
+  Runtime& runtime = cell.runtime();
+  const auto drop = [&](const Error& why) { runtime.dead_letters().drop(cell, message, mail, why); };
+  ReplyChannel* const reply_to = context.reply_to.get();
+  const bool asked = reply_to != nullptr;
+  if (asked && life.extras_if_any() != nullptr && life.extras().drain.turns_asks_away()) return drop(has_stopped());
+
+  const Handler* const found = find_handler(life.endpoint_class().handlers, message);
+  const Handler::Function handler =
+      found == nullptr ? nullptr : found->*(asked ? &Handler::receive_and_reply : &Handler::receive);
+  if (handler == nullptr) {
+    if (mail != nullptr && mail->excuse_unhandled(cell)) return;
+    return drop({ErrorCode::unhandled,
+                 concat("the endpoint has no ", asked ? "receive_and_reply" : "receive", " for that type")});
+  }
+  const TimePoint about_now = runtime.engine().rough_now();
+  if (asked && (is_late(*reply_to, about_now, runtime) || !reply_to->begin()))
+    return drop(withdrawal(*reply_to, runtime.now()));
+
+  Activity& activity = cell.activity;
+  found->type != nullptr ? activity.begin(found->type->name, about_now) : activity.begin_raw(message.name, about_now);
+  ++activity.handled;
+  if (cell.is_users()) ++runtime.counters().handled;
+  Delivery delivery{.payload = message, .context = context, .exit = {cell, reply_to}, .runtime = &runtime};
+  call(handler, life, delivery, mail);
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,73 @@
+#include <askbus/detail/endpoint_class.hpp>
+
+#include "actor/cell.hpp"
+
+namespace askbus::detail {
+
+void HandlerExit::returned(const Payload& reply) const {
+  if (reply_to != nullptr) reply_to->reply(reply);
+}
+
+void HandlerExit::failed(const Error& why, Counts counts) const {
+  if (counts != Counts::nothing) {
+    EnvCounters& counters = cell.runtime().counters();
+    ++(counts == Counts::failure ? cell.activity.failures : cell.activity.refusals);
+    if (cell.is_users()) ++(counts == Counts::failure ? counters.failures : counters.refusals);
+  }
+  if (reply_to != nullptr) reply_to->fail(why);
+}
+
+std::shared_ptr<DeferredReply> Delivery::defer(const Type& reply_type) {
+  return deferred = std::make_shared<DeferredReply>(exit.cell.share(), context.reply_to, reply_type);
+}
+
+DeferredReply::DeferredReply(std::shared_ptr<Cell> cell, std::shared_ptr<ReplyChannel> reply_to, const Type& reply_type)
+    : cell_(std::move(cell)), reply_to_(std::move(reply_to)), reply_type_(reply_type) {
+  cell_->inbox.count_unanswered(1);
+  ++cell_->activity.open_responders;
+}
+
+DeferredReply::~DeferredReply() {
+  using enum HandlerExit::Counts;
+  if (!settle()) return;
+  const Runtime& runtime = cell_->runtime();
+  if (runtime.shutting_down()) {
+    exit().failed({ErrorCode::shutting_down, runtime.shutdown_error().what(), true}, nothing);
+  } else {
+    exit().failed({ErrorCode::handler_failed, "the handler dropped its Responder unanswered", true},
+                  reply_to_->withdrawn() ? nothing : failure);
+  }
+  close();
+}
+
+bool DeferredReply::cancelled() const {
+  return reply_to_->withdrawn() || cell_->runtime().now() >= reply_to_->deadline();
+}
+
+void DeferredReply::reply(const Payload& value) {
+  if (!settle()) return;
+  exit().returned(value);
+  close();
+}
+
+void DeferredReply::fail(const Error& cause) {
+  if (!settle()) return;
+  exit().failed(cause.reworded(cause.what(), true), HandlerExit::Counts::refusal);
+  close();
+}
+
+bool DeferredReply::settle() {
+  if (settled_.exchange(true)) return false;
+  cell_->inbox.count_unanswered(-1);
+  return true;
+}
+
+// Only after the answer, or the env could say goodbye ahead of it.
+void DeferredReply::close() {
+  closed_ = true;
+  --cell_->activity.open_responders;
+  if (cell_->stop_flags.drains && (cell_->inbox.ending() || cell_->runtime().shutting_down()))
+    cell_->tell(system_message::ReviewDrain());
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,78 @@
+#include "actor/turn.hpp"
+
+#include "actor/invoker.hpp"
+#include "actor/queued_job.hpp"
+
+namespace askbus::detail {
+namespace {
+
+/// Says when a turn has lasted long enough. It reads the clock seldom, and never for a turn of one or two steps.
+class TurnLimit {
+ public:
+  explicit TurnLimit(const Runtime& runtime) : runtime_(runtime) {}
+
+  bool reached() {
+    ++steps_;
+    if (steps_ == first_look) started_ = runtime_.now();
+    if (steps_ <= first_look || ((steps_ & (steps_ - 1)) != 0 && steps_ % 32 != 0)) return false;
+    return steps_ >= most_steps || runtime_.now() - started_ >= longest;
+  }
+
+ private:
+  static constexpr unsigned first_look = 3;
+  static constexpr unsigned most_steps = 2048;
+  static constexpr Duration longest = std::chrono::microseconds(70);  // So that a long queue is passed on in parts.
+
+  const Runtime& runtime_;
+  unsigned steps_ = 0;
+  TimePoint started_;
+};
+
+constexpr std::string_view a_callback = "a callback";
+constexpr std::string_view a_signal = "a signal";
+constexpr std::string_view a_timer = "a timer";
+
+void run_job(Cell& cell, const Lifecycle& life, Job& job, const std::string_view& doing) {
+  if (job.generation != 0 && job.generation != life.generation()) return;
+  cell.activity.begin(doing, cell.runtime().engine().rough_now());
+  try {
+    job.run();
+  } catch (...) {
+    cell.receive(system_message::Threw{std::current_exception(), doing});
+  }
+}
+
+bool run_next(Cell& cell, Lifecycle& life) {
+  if (const auto signal = cell.inbox.next_control()) {
+    cell.activity.begin(a_signal, cell.runtime().engine().rough_now());
+    signal->run();
+    return true;
+  }
+  if (const auto callback = cell.inbox.next_callback()) {
+    run_job(cell, life, *callback, a_callback);
+    return true;
+  }
+  Mail* const mail = life.takes_mail() ? cell.inbox.front() : nullptr;
+  if (mail == nullptr) return false;
+  if (const Payload message = mail->front(); message.type == &QueuedJob::type) {
+    run_job(cell, life, *static_cast<Job*>(message.object), a_timer);
+  } else {
+    invoke(cell, life, message, mail->context, mail);
+  }
+  cell.inbox.pop();
+  if (Lifecycle::Extras* const extras = life.extras_if_any()) extras->throttle.took_a_message();
+  return true;
+}
+
+}  // namespace
+
+void run_turn(Cell& cell, Lifecycle& life) {
+  life.advance();
+  for (TurnLimit limit(cell.runtime()); run_next(cell, life);) {
+    life.advance();
+    if (limit.reached()) break;
+  }
+  cell.activity.rest();
+}
+
+}  // namespace askbus::detail

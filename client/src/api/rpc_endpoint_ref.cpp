@@ -1,0 +1,29 @@
+#include <askbus/rpc_endpoint_ref.hpp>
+
+namespace askbus {
+
+RpcEndpointRef RpcEndpointRef::with_traceparent(std::string_view traceparent) const {
+  RpcEndpointRef ref = *this;
+  ref.target_.set_traceparent(traceparent);
+  return ref;
+}
+
+std::string RpcEndpointRef::uri() const { return *this ? recipient()->uri() : std::string(); }
+std::string RpcEndpointRef::path() const { return *this ? recipient()->path() : std::string(); }
+EnvId RpcEndpointRef::env_id() const { return *this ? recipient()->env() : EnvId(); }
+
+std::string RpcEndpointRef::name() const {
+  const std::string whole = path();
+  return whole.substr(whole.rfind('/') + 1);
+}
+
+std::pair<std::uint64_t, std::uint64_t> RpcEndpointRef::identity() const noexcept {
+  if (!*this) return {};
+  return {recipient()->env().incarnation, recipient()->uid()};
+}
+
+std::ostream& operator<<(std::ostream& out, const RpcEndpointRef& ref) {
+  return ref ? out << printable(ref.uri()) << '#' << ref.recipient()->uid() : out << "nobody";
+}
+
+}  // namespace askbus

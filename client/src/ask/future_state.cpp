@@ -1,0 +1,136 @@
+#include <askbus/detail/future_state.hpp>
+#include <askbus/result.hpp>
+
+#include "ask/current_turn.hpp"
+#include "ask/exceptions.hpp"
+#include "ask/runtime.hpp"
+#include "thread.hpp"
+
+namespace askbus::detail {
+namespace {
+
+[[noreturn]] void throw_taken() {
+  throw Error(ErrorCode::invalid_argument,
+              "a Future's reply can be taken only once: by get(), co_await, then() or when_all()");
+}
+
+void run_callback_on_pool(const std::shared_ptr<Runtime>& runtime, std::unique_ptr<Job> job) {
+  // Once the env has ended every ask fails at once, so a callback that asks again would go round for ever.
+  constexpr int longest_late_chain = 16;
+  thread_local constinit int late_chain = 0;
+  const int late = runtime->ended() ? late_chain + 1 : 0;
+  if (late > longest_late_chain)
+    return runtime->log().warning("dropped a callback that keeps asking after its env has ended");
+
+  ++runtime->counters().waiting_callbacks;
+  run_on(*runtime->engine().pool(), [job = std::move(job), runtime, late] {
+    --runtime->counters().waiting_callbacks;
+    const Scoped chain(late_chain, late);
+    try {
+      job->run();
+    } catch (...) {
+      runtime->log().error("a callback threw: ", what(std::current_exception()));
+    }
+  });
+}
+
+}  // namespace
+
+FutureState::~FutureState() {
+  Spares* const spares = this_thread().spares;
+  if (spares == nullptr || !caller_) return;
+  spares->front().keep(std::move(target_));
+  spares->back().keep(std::move(caller_));
+}
+
+bool FutureState::wait(Duration limit) {
+  if (seen_done_ || limit.count() <= 0) return poll();
+  ThisThread& thread = this_thread();
+  // Even if the answer happens to be there, so that the mistake shows every time.
+  if (!thread.may_block) {
+    throw Error(
+        ErrorCode::invalid_argument,
+        "a blocking wait on a pool worker could deadlock. Use co_await or then(), or give the endpoint its own_thread");
+  }
+  if (done_) return poll();
+  runtime()->refuse_if_inherited();
+
+  const auto unblock = [](LocalSender* endpoint) { endpoint->set_blocked(nullptr); };
+  const std::unique_ptr<LocalSender, decltype(unblock)> blocked(current_turn().sender);  // A test's engine may throw.
+  if (blocked) block(*blocked);
+
+  Engine& engine = runtime()->engine();
+  if (engine.drive([this] { return done(); }, limit)) return poll();
+  const TimePoint deadline = limit == forever ? never : after(std::chrono::steady_clock::now(), limit);
+  const auto is_over = [&] { return done() || (deadline != never && std::chrono::steady_clock::now() >= deadline); };
+  if (engine.idle_hook() == nullptr || !thread.idle.spin(*engine.idle_hook(), IdleHook::Caller::other, is_over)) {
+    sleep_until(deadline);
+    thread.idle.woke();
+  }
+  return poll();
+}
+
+void FutureState::sleep_until(TimePoint deadline) {
+  std::unique_lock lock(mutex_);
+  if (!sleepers_) sleepers_ = std::make_unique<std::condition_variable_any>();
+  wait_in_steps(deadline, [&](TimePoint step) { return sleepers_->wait_until(lock, step, [this] { return done(); }); });
+}
+
+void FutureState::then(std::unique_ptr<Job> job) {
+  LocalSender* const endpoint = current_turn().sender;
+  if (endpoint == nullptr) return then_on_pool(std::move(job));
+  job->generation = endpoint->generation();
+  then_on(endpoint == caller_.get() ? nullptr : endpoint->shared_from_this(), std::move(job));
+}
+
+void FutureState::then_on_pool(std::unique_ptr<Job> job) { attach(std::move(job), Where::pool, nullptr); }
+void FutureState::then_at_once(std::unique_ptr<Job> job) { attach(std::move(job), Where::at_once, nullptr); }
+
+void FutureState::then_on(std::shared_ptr<SerialExecutor> executor, std::unique_ptr<Job> job) {
+  attach(std::move(job), Where::executor, std::move(executor));
+}
+
+void FutureState::attach(std::unique_ptr<Job> job, Where where, std::shared_ptr<SerialExecutor> executor) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(has_consumer_, true)) throw_taken();
+    if (!done_) {
+      job_ = std::move(job);
+      where_ = where;
+      executor_ = std::move(executor);
+      return;
+    }
+  }
+  // The job may have the last hold on this, and it can run at once.
+  if (where == Where::executor && !executor) executor = caller_;
+  dispatch(std::move(job), where, executor.get());
+}
+
+void FutureState::complete(std::unique_lock<SpinLock>& lock) {
+  done_.store(true, std::memory_order_release);  // For done(), which takes no lock.
+  std::unique_ptr<Job> job = std::move(job_);
+  const std::shared_ptr<SerialExecutor> executor = std::move(executor_);
+  const Where where = where_;
+  std::condition_variable_any* const sleepers = sleepers_.get();
+  lock.unlock();
+
+  this_thread().idle.note_answer();
+  if (sleepers != nullptr) sleepers->notify_all();
+  if (job) dispatch(std::move(job), where, executor ? executor.get() : caller_.get());
+}
+
+void FutureState::dispatch(std::unique_ptr<Job> job, Where where, SerialExecutor* executor) const {
+  if (where == Where::executor) return executor->post_callback(std::move(job));
+  if (where == Where::at_once || !target_) return job->run();
+  run_callback_on_pool(std::shared_ptr(target_->shared_runtime()), std::move(job));
+}
+
+void FutureState::claim_value() {
+  if (cause_) throw AskFailed(error());
+  if (one_taker_ ? taken_.load() : taken_.exchange(true)) throw_taken();
+}
+
+std::shared_ptr<Recipient> FutureState::caller() const { return caller_; }
+Runtime* FutureState::runtime() const { return target_ ? &target_->runtime() : nullptr; }
+
+}  // namespace askbus::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "exec/idle_strategy.hpp"
+
+namespace askbus::detail {
+
+class Executor;
+
+/// A pointer that has been let go of and is likely to be copied again, as an ask's target is by the next ask. Handing
+/// it on saves two atomic steps.
+class SpareRef {
+ public:
+  /// Gives null unless it has that object.
+  template <class T>
+  std::shared_ptr<T> take(const T* wanted) {
+    return kept_.get() == wanted ? std::static_pointer_cast<T>(std::move(kept_)) : nullptr;
+  }
+
+  void keep(std::shared_ptr<void>&& used) { kept_ = std::move(used); }
+
+ private:
+  std::shared_ptr<void> kept_;
+};
+
+using Spares = std::array<SpareRef, 2>;
+
+/// What kind of thread the caller is on.
+struct ThisThread {
+  bool may_block = true;       ///< False on the pool, the system thread and the poll loop.
+  bool runs_user_code = true;  ///< False on the last two.
+
+  const Executor* serial_thread = nullptr;
+  const Executor* pool = nullptr;  ///< The pool that this thread works in, as its worker number `worker`.
+  std::size_t worker = 0;
+  Spares* spares = nullptr;  ///< Only a worker has any. It drops them when it runs out of work.
+  IdleStrategy idle = {};
+};
+
+inline ThisThread& this_thread() {
+  thread_local constinit ThisThread state;
+  return state;
+}
+
+/// Gives a variable a value until the end of the scope.
+template <class T>
+class Scoped {
+ public:
+  Scoped(T& variable, std::type_identity_t<T> value) : variable_(variable), saved_(std::exchange(variable, value)) {}
+  ~Scoped() { variable_ = saved_; }
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+
+ private:
+  T& variable_;
+  T saved_;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,190 @@
+#include "groups/backlog.hpp"
+
+namespace askbus::detail {
+namespace {
+
+bool is_kept(const Backlog::Entry& entry) { return entry.publication != nullptr; }
+
+}  // namespace
+
+void Backlog::add(std::shared_ptr<const Publication> publication) {
+  queue_missed();
+  keep(*publication);
+  entries_.push_back({.number = publication->number, .publication = std::move(publication)});
+}
+
+bool Backlog::insert(std::shared_ptr<const Publication> publication) {
+  if (publication->number <= last_sent_) return false;
+  keep(*publication);
+  earlier_.push_back({.number = publication->number, .publication = std::move(publication)});
+  return true;
+}
+
+void Backlog::add_missed(const std::shared_ptr<const Publication>& publication, const Error* why) {
+  count(missed_, {.number = publication->number, .topic = publication->topic, .count = 1});
+  if (why != nullptr) drop(publication, *why);
+}
+
+void Backlog::add_unknown(TopicState& topic) {
+  queue_missed();
+  entries_.push_back({.number = ++state_.last_number, .topic = topic.share()});
+}
+
+const Backlog::Entry* Backlog::next() {
+  sort_in_earlier();
+  if (!has_unsent()) queue_missed();
+  return has_unsent() ? &entries_[sent_] : nullptr;
+}
+
+void Backlog::mark_sent() {
+  const Entry& entry = entries_[sent_++];
+  last_sent_ = std::max(last_sent_, entry.number);
+  if (is_kept(entry)) unsent_bytes_ -= entry.publication->size();
+}
+
+void Backlog::accept(std::uint64_t number) {
+  for (; sent_ > 0 && entries_.front().number <= number; --sent_) {
+    if (is_kept(entries_.front())) let_go(*entries_.front().publication);
+    entries_.pop_front();
+  }
+  if (number >= last_in_doubt_) in_doubt_since_ = never;
+  release_gates();
+}
+
+// Later ones may have gone, so its count needs a new number.
+void Backlog::refuse(std::uint64_t number, const Error& why) {
+  const auto entry = std::ranges::lower_bound(entries_, number, {}, &Entry::number);
+  if (entry == entries_.end() || entry->number != number || !is_kept(*entry)) return;
+  count(missed_, {.number = ++state_.last_number, .topic = entry->publication->topic, .count = 1});
+  drop(entry->publication, why);
+  let_go(*entry->publication);
+  entries_.erase(entry);
+  --sent_;
+  release_gates();
+}
+
+void Backlog::rewind(std::uint64_t last_that_may_have_run, TimePoint now) {
+  sent_ = 0;
+  unsent_bytes_ = bytes_;
+  last_in_doubt_ = std::max(last_in_doubt_, last_that_may_have_run);
+  if (entries_.empty() || entries_.front().number > last_in_doubt_) return;
+  in_doubt_since_ = std::min(in_doubt_since_, is_kept(entries_.front()) ? entries_.front().publication->time : now);
+}
+
+void Backlog::expire(TimePoint time, bool in_doubt_too, const Error& why) {
+  sort_in_earlier();
+  const auto lasts = [&](const Entry& entry) {
+    return is_kept(entry) && entry.publication->time > time && (!in_doubt_too || entry.number > last_in_doubt_);
+  };
+  const auto end = std::ranges::find_if(entries_, lasts);
+  if (std::none_of(entries_.begin(), end, is_kept)) return;
+
+  std::vector<Entry> counts;
+  Counts summed;
+  for (Entry& entry : std::ranges::subrange(entries_.begin(), end)) {
+    const bool in_doubt = entry.number <= last_in_doubt_;
+    if (const auto publication = std::exchange(entry.publication, nullptr)) {
+      drop(publication, why.reworded(why.what(), in_doubt));
+      let_go(*publication);
+      entry = {.number = entry.number, .topic = publication->topic, .count = 1};
+    }
+    in_doubt ? counts.push_back(std::move(entry)) : count(summed, entry);
+  }
+  std::ranges::move(in_order(std::move(summed)), std::back_inserter(counts));
+  entries_.erase(entries_.begin(), end);
+  entries_.insert(entries_.begin(), counts.begin(), counts.end());
+  unsent_bytes_ = bytes_;
+  release_gates();
+}
+
+void Backlog::forget_doubts(TimePoint if_older_than) {
+  if (in_doubt_since_ > if_older_than) return;
+  in_doubt_since_ = never;
+  for (Entry& entry : entries_) {
+    if (entry.number <= last_in_doubt_) entry.count = 0;
+  }
+}
+
+std::vector<Gap> Backlog::take_gaps() {
+  sort_in_earlier();
+  queue_missed();
+  Counts summed;
+  for (Entry& entry : std::exchange(entries_, {})) {
+    if (is_kept(entry)) let_go(*entry.publication);
+    if (entry.number <= last_in_doubt_) entry.count = 0;
+    if (!is_kept(entry)) count(summed, entry);
+  }
+  sent_ = unsent_bytes_ = 0;
+  release_gates();
+  std::vector<Gap> gaps;
+  for (const Entry& entry : in_order(std::move(summed)))
+    gaps.push_back({env_, entry.topic->view.request().name, entry.count, entry.number});
+  return gaps;
+}
+
+void Backlog::hold_until_delivered(Gate::Holder gate) {
+  sort_in_earlier();
+  if (bytes_ > 0) gates_.emplace_back(entries_.back().number, std::move(gate));
+}
+
+void Backlog::count(Counts& counts, const Entry& entry) {
+  const auto [place, is_new] = counts.try_emplace(entry.topic.get(), entry);
+  if (is_new) return;
+  Entry& sum = place->second;
+  sum.number = std::max(sum.number, entry.number);
+  sum.count = sum.count == 0 || entry.count == 0 ? 0 : sum.count + entry.count;
+}
+
+std::vector<Backlog::Entry> Backlog::in_order(Counts counts) {
+  std::vector<Entry> entries;
+  for (auto& [topic, entry] : counts) entries.push_back(std::move(entry));
+  std::ranges::sort(entries, {}, &Entry::number);
+  return entries;
+}
+
+void Backlog::sort_in_earlier() {
+  if (earlier_.empty()) return;
+  queue_missed();
+  std::ranges::move(std::exchange(earlier_, {}), std::back_inserter(entries_));
+  std::ranges::stable_sort(entries_, {}, &Entry::number);
+  std::optional<std::uint64_t> last;
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (std::exchange(last, entry.number) != entry.number) return false;
+    unsent_bytes_ -= entry.publication->size();
+    let_go(*entry.publication);
+    return true;
+  });
+}
+
+void Backlog::queue_missed() {
+  if (!missed_.empty()) std::ranges::move(in_order(std::exchange(missed_, {})), std::back_inserter(entries_));
+}
+
+void Backlog::keep(const Publication& publication) {
+  bytes_ += publication.size();
+  unsent_bytes_ += publication.size();
+  if (publication.backlogs++ == 0) state_.backlog_bytes += publication.size();
+}
+
+void Backlog::let_go(const Publication& publication) {
+  bytes_ -= publication.size();
+  if (--publication.backlogs == 0) state_.backlog_bytes -= publication.size();
+}
+
+void Backlog::drop(const std::shared_ptr<const Publication>& publication, const Error& why) {
+  std::string uri = Uri{env_.name, env_.address, publication->topic->path}.to_string();
+  state_.put_off([&runtime = state_.runtime, uri = std::move(uri), publication, why] {
+    runtime.dead_letters().publish(uri, publication->post.payload(), why);
+  });
+}
+
+// Behind the dead letters, which a flush must count.
+void Backlog::release_gates() {
+  if (gates_.empty()) return;
+  sort_in_earlier();
+  const auto first = std::ranges::find_if(entries_, is_kept);
+  for (; !gates_.empty() && (first == entries_.end() || gates_.front().first < first->number); gates_.pop_front())
+    state_.put_off([gate = std::move(gates_.front().second)] {});
+}
+
+}  // namespace askbus::detail

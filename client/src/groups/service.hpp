@@ -1,0 +1,104 @@
+#pragma once
+
+#include "groups/circuit_breaker.hpp"
+#include "groups/member_view.hpp"
+#include "system/lookup.hpp"
+
+namespace askbus::detail {
+
+/// One service as this env's callers see it: its members here and elsewhere, and which should get the next message.
+/// Any thread may call it.
+class Service final : public MemberView {
+ public:
+  struct Member {
+    std::shared_ptr<Recipient> recipient;
+    ActorCell* cell = nullptr;  ///< The same, if it is in this env.
+    std::uint64_t hash = 0;
+    std::uint64_t joined_us = 0;
+    std::atomic<std::size_t> asks = 0;   ///< In flight,
+    std::atomic<std::size_t> sends = 0;  ///< and with a key and not yet accepted.
+    std::atomic<bool> lapsed = false;    ///< It keeps its keys, and gets nothing else.
+    std::atomic<bool> leaving = false;
+    CircuitBreaker breaker;
+  };
+  using Members = std::vector<std::shared_ptr<Member>>;
+
+  /// What a caller asks of the choice.
+  struct Preference {
+    std::optional<std::uint64_t> key;
+    const Recipient* last_resort = nullptr;
+    std::span<const std::shared_ptr<Member>> tried = {};
+  };
+
+  /// What a caller wants to know of the members.
+  struct Question {
+    std::optional<std::uint64_t> key = {};
+    std::optional<Refs> unlike = {};  ///< The answer waits until they are other than these.
+    bool any_will_do = false;         ///< It does not wait for a whole list, once there is a member.
+  };
+
+  using MemberView::MemberView;
+
+  /// For the members in this env, which need no broker.
+  void add_local(const GroupMember& member);
+  void drop_local(const GroupMember& member);
+
+  /// Whether choose() would be right, or must wait for a list.
+  [[nodiscard]] bool can_choose(const Preference& preference);
+
+  /// Null if there is none. Without a key it takes turns among equals.
+  std::shared_ptr<Member> choose(const Preference& preference);
+
+  /// Why choose() found nobody.
+  [[nodiscard]] Error why_nobody() const;
+
+  /// Those that would get a message with this key now.
+  [[nodiscard]] Members candidates(std::optional<std::uint64_t> key);
+  [[nodiscard]] bool has_room(std::optional<std::uint64_t> key);
+
+  void report(Question question, std::shared_ptr<Pending> answer);
+
+  /// The member has turned a message away because it is ending.
+  void retire(const std::shared_ptr<Member>& member);
+
+  /// A message could not get to the member, so the brokers are asked whether it still is one.
+  void lose_contact(const std::shared_ptr<Member>& member);
+
+  /// Whether sends with a key may yet come back from a member that has gone. Later ones wait for that, to stay in
+  /// order.
+  [[nodiscard]] bool expects_returns() const { return expects_returns_; }
+  void send_has_settled(Member& member);
+
+  /// Each send keeps its epoch until it has been accepted, so that a flush can wait for those before it.
+  struct Epoch;
+  [[nodiscard]] std::shared_ptr<Epoch> join_epoch();
+  void hold_until_sent(Gate::Holder gate);
+
+ private:
+  struct Observer {
+    Question question;
+    std::shared_ptr<Pending> answer;
+  };
+
+  void set_status(const GroupMember& member, Status status) override;
+  [[nodiscard]] bool deserted() const override;
+  void changed() override;
+
+  std::shared_ptr<const Members> snapshot();
+  void expect_returns(const std::shared_ptr<Member>& member, std::atomic<bool>& gone);
+  void review_returns();
+  void observe(Observer observer);
+  bool answers(const Observer& observer);
+
+  std::map<GroupMember::Key, std::shared_ptr<Member>> members_;
+  std::shared_ptr<const Members> snapshot_;  // Oldest first. Null after a change.
+  std::uint64_t changes_ = 0;
+  std::vector<Observer> observers_;
+  std::atomic<std::size_t> turn_ = 0;
+
+  std::vector<std::pair<std::shared_ptr<Member>, TimePoint>> returning_;  // And until when they are waited for.
+  std::atomic<bool> expects_returns_ = false;
+  std::shared_ptr<Epoch> epoch_;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "ask/mount.hpp"
+#include "remote/inbound/inbound_asks.hpp"
+#include "remote/inbound/inbound_throttle.hpp"
+
+namespace askbus::detail {
+
+/// An ask to it, of this type, is answered once the session's mail has left its inboxes.
+inline constexpr std::string_view session_path = "/system/session";
+inline constexpr std::string_view drain_type = "askbus.Drain";
+
+/// Takes the envelopes of one session to where they belong: inboxes, pending asks, pauses. It decodes no body of a
+/// user's and runs no user code. It belongs to the poll loop.
+class InboundDispatcher {
+ public:
+  /// `send_control` sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
+  InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Mounts& mounts,
+                    const InboundThrottle::SendControl& send_control);
+  ~InboundDispatcher() { asks_->withdraw(std::nullopt, true); }
+  InboundDispatcher(const InboundDispatcher&) = delete;
+  InboundDispatcher& operator=(const InboundDispatcher&) = delete;
+
+  /// Throws bad_message if the envelopes are malformed.
+  void take(std::string_view envelopes, TimePoint now);
+
+  /// What has been sent bounds the work that the peer can cause by reporting dead letters.
+  void count_sent(std::size_t envelopes);
+
+  InboundThrottle& throttle() { return throttle_; }
+  [[nodiscard]] const EnvId& env() const { return env_; }
+  [[nodiscard]] std::string_view principal() const { return origin_ ? origin_->principal : std::string_view(); }
+
+ private:
+  class Run;
+
+  [[nodiscard]] bool continues(const Run& run, const wire::Envelope& envelope) const;
+  void deliver(Run& run);
+  [[nodiscard]] std::optional<Error> refusal_of(const Run& run) const;
+  std::unique_ptr<Mail> make_mail(Run& run);
+  void take_other(const wire::Envelope& envelope, TimePoint now);
+  void take_answer(const wire::Envelope& envelope);
+  void take_dead_letter(const wire::Envelope& envelope);
+  void take_signal(const wire::Envelope& envelope, TimePoint now);
+  [[nodiscard]] std::optional<Error> too_large(const wire::Envelope& envelope) const;
+
+  std::shared_ptr<Peer> peer_;
+  Runtime& runtime_;
+  EnvId env_;
+  std::shared_ptr<const Origin> origin_;  // Null without keys.
+  InboundThrottle::SendControl send_control_;
+  std::shared_ptr<InboundAsks> asks_;
+  InboundThrottle throttle_;
+  const Mounts& mounts_;
+  std::uint64_t plausible_letters_ = 0;
+  std::shared_ptr<Recipient> sender_;
+};
+
+}  // namespace askbus::detail

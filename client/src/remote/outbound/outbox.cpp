@@ -1,0 +1,89 @@
+#include "remote/outbound/outbox.hpp"
+
+#include <limits>
+
+namespace askbus::detail {
+
+void Outbox::append(wire::Envelope& envelope, Importance importance) {
+  // So a large message is alone in its frame, and can be refused alone by a route with a lower limit.
+  if (queue_.empty() || queue_.entries().back().bytes.size() + envelope.load() >= wire::full_frame) {
+    const bool busy = !queue_.empty() && queue_.entries().back().count > 1;
+    Batch batch;
+    batch.bytes.reserve(std::max(envelope.load() + 64, busy ? wire::full_frame : 0));
+    const wire::Route& route = envelope.route;  // A frame begins with the empty one.
+    envelope.same_route = route.target_uid == 0 && route.sender_uid == 0 && route.target.empty();
+    batch.add(envelope, importance);
+    queue_.push_back(std::move(batch));
+    ++frames_started_;
+  } else {
+    envelope.same_route = is_last_route(envelope.route);
+    queue_.extend_back([&](Batch& open) { open.add(envelope, importance); });
+  }
+  ++queued_count_;
+  if (envelope.body.size() >= wire::full_frame && envelope.kind <= wire::Kind::ask)
+    large_bytes_ += envelope.body.size();
+  if (!envelope.same_route || queue_.entries().back().count == 1) note_route(envelope.route);
+  if (envelope.id != 0 && envelope.id == queue_.entries().back().highest_ids.kept && envelope.kind == wire::Kind::send)
+    receipts_.push_back(envelope.id);
+}
+
+std::optional<Batch> Outbox::take() {
+  if (queue_.empty()) return std::nullopt;
+  Batch batch = queue_.pop_front();
+  count_at_last_look_ = 0;
+  busy_ = batch.count > 1;
+  queued_count_ -= batch.count;
+  return batch;
+}
+
+bool Outbox::is_filling(TimePoint now) {
+  constexpr Duration longest_fill = std::chrono::microseconds(300);
+  if (queue_.size() != 1 || (!busy_ && queued_count_ == 1)) return false;
+  if (count_at_last_look_ == 0) first_look_ = now;
+  return std::exchange(count_at_last_look_, queued_count_) != queued_count_ && now - first_look_ < longest_fill;
+}
+
+Importance Outbox::importance() const {
+  return queue_.empty() ? Importance::none
+                        : std::ranges::max_element(queue_.entries(), {}, &Batch::importance)->importance;
+}
+
+void Outbox::add_pending(std::uint64_t id, const std::shared_ptr<Pending>& pending) {
+  pending_.emplace(id, pending);
+  if (pending->is_ask()) ++unanswered_;
+}
+
+std::shared_ptr<Pending> Outbox::take_pending(std::uint64_t id) {
+  auto found = pending_.extract(id);
+  if (!found) return nullptr;
+  if (found.mapped()->is_ask()) --unanswered_;
+  return std::move(found.mapped());
+}
+
+Outbox::Asks Outbox::take_all_pending() {
+  receipts_.clear();
+  unanswered_ = 0;
+  return std::exchange(pending_, {});
+}
+
+std::vector<std::shared_ptr<Pending>> Outbox::take_receipts(std::uint64_t last) {
+  std::vector<std::shared_ptr<Pending>> taken;
+  for (; !receipts_.empty() && receipts_.front() <= last; receipts_.pop_front()) {
+    if (auto receipt = take_pending(receipts_.front())) taken.push_back(std::move(receipt));
+  }
+  return taken;
+}
+
+void Outbox::note_route(const wire::Route& route) {
+  last_sender_ = std::numeric_limits<std::uint64_t>::max();  // No route's, in case the copy of the path throws.
+  if (route.target_uid == 0) last_path_ = route.target;
+  last_target_ = route.target_uid;
+  last_sender_ = route.sender_uid;
+}
+
+bool Outbox::is_last_route(const wire::Route& route) const {
+  return route.target_uid == last_target_ && route.sender_uid == last_sender_ &&
+         (last_target_ != 0 || route.target == last_path_);
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "exec/pending_queue.hpp"
+#include "remote/session/batch.hpp"
+
+namespace askbus::detail {
+
+template <class Value>
+using ById = std::unordered_map<std::uint64_t, Value, std::hash<std::uint64_t>, std::equal_to<>,
+                                PoolAllocator<std::pair<const std::uint64_t, Value>>>;
+
+/// What waits to go to one peer, packed into frames, and the asks that the peer has yet to answer. It has no thread
+/// and no lock of its own: its Peer guards it.
+class Outbox {
+ public:
+  using Asks = ById<std::shared_ptr<Pending>>;
+
+  explicit Outbox(const InFlight& in_flight) : in_flight_(in_flight) {}
+
+  /// Joins the open frame, or starts one. It sets `same_route`. A failure to allocate leaves the frames whole.
+  void append(wire::Envelope& envelope, Importance importance);
+
+  /// The oldest frame, open or not: an idle outbox sends at once, and a busy one has had time to fill it.
+  std::optional<Batch> take();
+
+  /// Whether the only frame is worth leaving open for now: senders are busy and have added to it since the last call.
+  bool is_filling(TimePoint now);
+
+  /// How many frames have been started. Once as many have been taken, all that is here now has gone.
+  [[nodiscard]] std::uint64_t frames_started() const { return frames_started_; }
+  [[nodiscard]] std::uint64_t frames_taken() const { return frames_started_ - queue_.size(); }
+  [[nodiscard]] bool empty() const { return queue_.empty(); }
+
+  /// That of the most important envelope that has not been taken.
+  [[nodiscard]] Importance importance() const;
+
+  /// An ask, a watch, or the receipt of a send.
+  void add_pending(std::uint64_t id, const std::shared_ptr<Pending>& pending);
+  std::shared_ptr<Pending> take_pending(std::uint64_t id);
+  Asks take_all_pending();
+
+  /// Takes the receipts of the sends up to that id.
+  std::vector<std::shared_ptr<Pending>> take_receipts(std::uint64_t last);
+
+  /// Some of what was in flight no longer is.
+  void note_acknowledged() { large_bytes_ = std::min(large_bytes_, bytes()); }
+
+  /// With what is in flight.
+  [[nodiscard]] std::size_t bytes() const { return queue_.bytes() + in_flight_.bytes.get(); }
+
+  /// Those bytes, less what may be of large messages, whose senders give way. The rest nobody can be slowed for.
+  [[nodiscard]] std::size_t backlog() const { return std::max(bytes(), large_bytes_) - large_bytes_; }
+
+  [[nodiscard]] std::size_t count() const { return queued_count_ + in_flight_.count.get() + unanswered(); }
+
+  /// Asks only. A watch may last for ever, and must not use up the room for messages.
+  [[nodiscard]] std::size_t unanswered() const { return unanswered_; }
+
+ private:
+  void note_route(const wire::Route& route);
+  [[nodiscard]] bool is_last_route(const wire::Route& route) const;
+
+  const InFlight& in_flight_;
+  PendingQueue<Batch> queue_;
+  Asks pending_;
+  std::size_t unanswered_ = 0;
+  std::deque<std::uint64_t> receipts_;
+  std::uint64_t frames_started_ = 0;
+  std::size_t queued_count_ = 0;
+  std::size_t large_bytes_ = 0;
+
+  std::size_t count_at_last_look_ = 0;
+  TimePoint first_look_;
+  bool busy_ = false;  // The last frame had more than one envelope.
+
+  // The route of the last envelope in the open frame. The path matters only if the uid is 0.
+  std::uint64_t last_target_ = 0;
+  std::uint64_t last_sender_ = 0;
+  std::string last_path_;
+};
+
+}  // namespace askbus::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "remote/outbound/remote_recipient.hpp"
+
+namespace askbus::detail {
+
+/// A peer's present session, or the one that is opened next. Any thread may call it.
+class PeerChannel final : public Channel {
+ public:
+  PeerChannel(std::shared_ptr<Peer> peer, std::weak_ptr<Listener> listener)
+      : to_{.peer = std::move(peer)}, session_(to_.peer->listen(std::move(listener))) {}
+
+  void send(std::uint64_t number, std::string_view path, const Payload& message, const SendContext& context) override {
+    wire::Envelope envelope = address(to_.peer->runtime(), {.target = path}, message, context);
+    envelope.id = number;
+    envelope.body = message.body;
+    queue().post_in_session(to_.peer, session_, envelope, Importance::mail);
+  }
+
+  [[nodiscard]] bool has_room(std::string_view path) const override { return queue().has_room(to_, path); }
+  [[nodiscard]] Pressure pressure(std::string_view path) const override { return queue().pressure(to_, path); }
+  void tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter) override {
+    queue().tell_when_room(to_, path, waiter);
+  }
+  [[nodiscard]] TimePoint heard() const override { return to_.peer->heard(); }
+
+ private:
+  [[nodiscard]] ResolveQueue& queue() const { return to_.peer->queue(); }
+
+  const Destination to_;
+  const std::uint64_t session_;
+};
+
+}  // namespace askbus::detail

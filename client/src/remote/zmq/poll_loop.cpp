@@ -1,0 +1,124 @@
+#include "remote/zmq/poll_loop.hpp"
+
+#include <climits>
+#include <thread>
+
+#include "remote/zmq/lease_timer.hpp"
+#include "remote/zmq/zmq_driver.hpp"
+#include "thread.hpp"
+
+namespace askbus::detail {
+namespace {
+
+TimePoint clock_now() { return std::chrono::steady_clock::now(); }
+
+std::string address_to_advertise(const std::string& wanted, const net::IpAddress& bound) {
+  HostPort address = wanted.empty() ? bound.numeric : HostPort::parse(wanted);
+  if (address.port == 0) address.port = bound.numeric.port;
+  if (wanted.empty() && bound.wildcard) {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), HOST_NAME_MAX);
+    address.host = name.data();
+  }
+  return address.to_string();
+}
+
+class ZmqPollLoop final : public PollLoop, PollLease::Owner {
+ public:
+  ZmqPollLoop(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts,
+              std::shared_ptr<PollLease> lease)
+      : lease_(std::move(lease)),
+        loop_(std::make_shared<net::EventLoop>(runtime->log(), runtime->options().keys)),
+        driver_(*runtime, *loop_),
+        sessions_(runtime, std::move(mounts), driver_, [weak = std::weak_ptr(loop_)] {
+          if (const auto loop = weak.lock()) loop->poller.wake();
+        }) {
+    driver_.report_to(sessions_);
+    runtime->counters().links = [meter = loop_->shared_meter] { return meter->read(); };
+    if (const net::Listener* listener = driver_.listener())
+      runtime->set_advertised_address(address_to_advertise(runtime->options().advertise, listener->address()));
+  }
+
+  [[nodiscard]] std::shared_ptr<Transport> transport() const override { return sessions_.transport(); }
+  [[nodiscard]] std::string address() const override {
+    return driver_.listener() != nullptr ? driver_.listener()->address().numeric.to_string() : "";
+  }
+
+  void start(std::shared_ptr<Pending> registered) override {
+    sessions_.when_registered(std::move(registered), clock_now());
+    thread_ = start_thread([this](const std::stop_token& stop) { run(stop); });
+  }
+
+ private:
+  using Round = PollLease::Round;
+
+  void run(const std::stop_token& stop) {
+    this_thread() = {.may_block = false, .runs_user_code = false};
+    const std::stop_callback wake(stop, [this] { loop_->poller.wake(); });
+    std::unique_lock held = lease_->hold();
+
+    while (!stop.stop_requested()) {
+      const TimePoint next = planned_ = go_round();
+      const bool more = loop_->poller.has_more();
+      if (sessions_.closed()) break;
+      held.unlock();
+      const TimePoint now = clock_now();
+      if (is_borrowed(now)) {
+        loop_->io_thread.wait_its_turn(true);
+        lease_->stand_by([this] { lease_timer_.wait(); });
+      } else if (next <= now) {
+        std::this_thread::yield();  // To the senders who are filling a frame.
+      } else if (!more) {
+        loop_->poller.sleep(next, [this](TimePoint at) { return is_borrowed(at); });
+      }
+      held = lease_->hold();
+    }
+    lease_->offer(nullptr);
+    driver_.close();
+  }
+
+  [[nodiscard]] bool is_borrowed(TimePoint now) const { return lease_timer_.is_on(now) && !lease_->handed_back(); }
+
+  /// Returns when to go round next.
+  TimePoint go_round() {
+    driver_.poll(clock_now());
+    const TimePoint next_work = sessions_.work(clock_now());
+    lease_->offer(loop_->meter.up.get() > 0 && !sessions_.closed() ? this : nullptr);
+    return std::min(next_work, driver_.next_poll());
+  }
+
+  Round go_round_borrowed(TimePoint now) override {
+    const auto frames = [this] { return loop_->meter.frames_received.get() + loop_->meter.frames_sent.get(); };
+    const std::uint64_t before = frames();
+    lease_timer_.extend(now);
+    TimePoint next = go_round();
+    if (next <= clock_now()) next = go_round();  // It left a frame open, most likely for this very thread.
+    if (next < planned_ || loop_->poller.has_more() || sessions_.closed()) {
+      planned_ = {};
+      loop_->poller.wake();
+    }
+    return frames() == before ? Round::idle : Round::busy;
+  }
+
+  void take_back() override {
+    lease_timer_.end();
+    loop_->poller.wake();
+  }
+
+  const std::shared_ptr<PollLease> lease_;
+  std::shared_ptr<net::EventLoop> loop_;  // Shared only so that a late wake-up finds it whole or gone.
+  ZmqDriver driver_;
+  TimePoint planned_;  // When the loop's own thread will go round next, at the latest.
+  LeaseTimer lease_timer_;
+  SessionManager sessions_;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<PollLoop> PollLoop::make(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts,
+                                         std::shared_ptr<PollLease> lease) {
+  return std::make_unique<ZmqPollLoop>(runtime, std::move(mounts), std::move(lease));
+}
+
+}  // namespace askbus::detail

@@ -1,0 +1,120 @@
+#pragma once
+
+#include "net/listener.hpp"
+#include "remote/session/session_manager.hpp"
+#include "remote/zmq/dialer.hpp"
+
+namespace askbus::detail {
+
+/// An env's ZeroMQ links: those that it dials, and those that come in. It belongs to the poll loop.
+class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handler {
+ public:
+  /// Binds, if the env listens. Throws an Error with the cause.
+  ZmqDriver(const Runtime& runtime, net::EventLoop& loop)
+      : options_(runtime.options()),
+        self_{.name = runtime.id().name,
+              .incarnation = runtime.id().incarnation,
+              .max_message_size = options_.max_message_size},
+        loop_(loop) {
+    if (options_.listen.empty()) return;
+    listener_ = std::make_unique<net::Listener>(loop, options_.listen, options_.insecure, self_,
+                                                static_cast<net::Listener::Handler&>(*this));
+  }
+
+  /// Before the first poll().
+  void report_to(SessionManager& sessions) { sessions_ = &sessions; }
+  [[nodiscard]] const net::Listener* listener() const { return listener_.get(); }
+
+  /// Reads the sockets, and does what is due.
+  void poll(TimePoint now) {
+    if (listener_) listener_->tick(now);
+    loop_.poller.read();
+    if (now >= next_dialer_tick_) tick_dialers(now);
+    next_listener_tick_ = listener_ ? listener_->tick(now) : never;
+  }
+
+  [[nodiscard]] TimePoint next_poll() const { return std::min(next_dialer_tick_, next_listener_tick_); }
+
+  void close() {
+    if (listener_) listener_->say_bye();
+    listener_ = nullptr;
+    dialers_.clear();
+  }
+
+  LinkId dial(const std::string& address, wire::Role role) override {
+    const Dialer::Setup setup{.address = HostPort::parse(address),
+                              .self = self_,
+                              .far_role = role,
+                              .insecure = options_.insecure,
+                              .heartbeat = options_.heartbeat,
+                              .timeout = options_.peer_timeout,
+                              .longest_pause = std::min(options_.reconnect_grace / 8, options_.heartbeat / 4)};
+    auto dialer = std::make_unique<Dialer>(loop_, setup, static_cast<Dialer::Handler&>(*this));
+    const LinkId id = dialer->id();
+    dialers_[id] = std::move(dialer);
+    on_tick_due();
+    return id;
+  }
+
+  void hang_up(LinkId link) override {
+    auto dialer = std::move(dialers_.extract(link).mapped());
+    if (dialer->resolving()) retired_.push_back(std::move(dialer));
+  }
+
+  void send(LinkId link, const wire::Header& header, std::string_view payload) override {
+    const wire::Buffer head = wire::encode_frame(header);
+    zmq::message_t frame(head.size() + payload.size());
+    head.view().copy(frame.data<char>(), head.size());
+    payload.copy(frame.data<char>() + head.size(), payload.size());
+    if (listener_ && !payload.empty()) listener_->tap_point().record(frame.to_string_view());
+    if (const auto dialer = dialers_.find(link); dialer != dialers_.end())
+      return dialer->second->send(std::move(frame));
+    if (listener_) listener_->send(link, std::move(frame));
+  }
+
+ private:
+  static TimePoint clock_now() { return std::chrono::steady_clock::now(); }
+
+  void tick_dialers(TimePoint now) {
+    TimePoint next = never;
+    for (const auto& [id, dialer] : dialers_) next = std::min(next, dialer->tick(now));
+    std::erase_if(retired_, [](const auto& dialer) { return !dialer->resolving(); });
+    next_dialer_tick_ = next;
+  }
+
+  // Dialer::Handler
+  void on_up(LinkId link, const LinkInfo& far_end) override { sessions_->on_up(*this, link, far_end, clock_now()); }
+  void on_frame(LinkId link, const wire::Frame& frame) override {
+    if (listener_ && frame.as<wire::SessionHeader>() != nullptr && !frame.payload.empty())
+      listener_->tap_point().record(frame);
+    sessions_->on_frame(link, frame, clock_now());
+  }
+  void on_down(LinkId link, const Error& why, bool on_purpose) override {
+    sessions_->on_down(link, why, on_purpose, clock_now());
+  }
+  void on_tick_due() override { next_dialer_tick_ = {}; }
+
+  // Listener::Handler
+  void on_hello(LinkId link, const LinkInfo& env) override {
+    listener_->admit(link);
+    on_up(link, env);
+  }
+
+  void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& /*whole*/) override { on_frame(link, frame); }
+
+  void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) override {
+    on_down(link, {ErrorCode::unreachable, concat("the connection from env ", quote(env.name), " closed")}, on_purpose);
+  }
+
+  const EnvOptions& options_;
+  const LinkInfo self_;
+  net::EventLoop& loop_;
+  SessionManager* sessions_ = nullptr;
+  std::unique_ptr<net::Listener> listener_;
+  std::unordered_map<LinkId, std::unique_ptr<Dialer>> dialers_;
+  std::vector<std::unique_ptr<Dialer>> retired_;
+  TimePoint next_dialer_tick_;
+  TimePoint next_listener_tick_;
+};
+
+}  // namespace askbus::detail
