@@ -1,11 +1,12 @@
-// Anyone who can reach this port may send a request, and cpp-httplib bounds neither their size, their time nor their
-// number. So this does.
+// Anyone who can reach this port may send a request, so their size, their time and their number are all bounded.
 #include "http_server.hpp"
 
 #include <askbus/error.hpp>
 #include <askbus/limits.hpp>
 
-#include <httplib.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
 
 #include "text.hpp"
 #include "thread.hpp"
@@ -13,104 +14,99 @@
 namespace askbus::broker {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr std::size_t max_request_size = 16 * kib;
+constexpr std::chrono::seconds max_request_time(1);
+constexpr unsigned max_connections = 8;  // The rest wait in the kernel, where they take none of the links' descriptors.
 
-/// A connection that ends after 16 KiB or a second.
-class BoundedStream final : public httplib::Stream {
- public:
-  explicit BoundedStream(socket_t socket) : socket_(socket) {}
+int check(int result, const HostPort& address) {
+  if (result >= 0) return result;
+  const std::string reason = std::generic_category().message(errno);
+  throw Error(ErrorCode::invalid_argument, concat("cannot serve HTTP on ", address.to_string(), ": ", reason));
+}
 
-  [[nodiscard]] bool is_readable() const override { return left_ > 0 && std::chrono::steady_clock::now() < deadline_; }
-  [[nodiscard]] bool is_writable() const override { return true; }
-  [[nodiscard]] socket_t socket() const override { return socket_; }
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+/// Returns the port that it got. libmicrohttpd could bind too, but would not return the cause of a failure.
+std::uint16_t listen_on(int listener, const HostPort& address) {
+  constexpr int on = 1;
+  check(::setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), address);
+  constexpr int seconds = 30;  // For so long, a connection that says nothing does not count.
+  check(::setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds), address);
 
-  ssize_t read(char* into, std::size_t size) override {
-    const ssize_t count = is_readable() ? recv(socket_, into, std::min(size, left_), 0) : -1;
-    if (count > 0) left_ -= static_cast<std::size_t>(count);
-    return count;
-  }
-
-  ssize_t write(const char* bytes, std::size_t size) override { return send(socket_, bytes, size, MSG_NOSIGNAL); }
-
- private:
-  socket_t socket_;
-  std::size_t left_ = 16 * kib;
-  TimePoint deadline_ = std::chrono::steady_clock::now() + 1s;
-};
-
-/// Connections wait in the kernel until a thread is free, where they take none of the links' descriptors.
-class BoundedPool final : public httplib::ThreadPool {
- public:
-  BoundedPool() : ThreadPool(threads) {}
-
-  void enqueue(std::function<void()> serve) override {
-    while (busy_ == threads) std::this_thread::sleep_for(1ms);
-    ++busy_;
-    ThreadPool::enqueue([this, serve = std::move(serve)] {
-      serve();
-      --busy_;
-    });
-  }
-
- private:
-  static constexpr int threads = 8;
-  std::atomic<int> busy_ = 0;
-};
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  check(::getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found), address);
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> name(found, ::freeaddrinfo);
+  check(::bind(listener, name->ai_addr, name->ai_addrlen), address);
+  check(::listen(listener, SOMAXCONN), address);
+  check(::getsockname(listener, name->ai_addr, &name->ai_addrlen), address);
+  return ntohs(reinterpret_cast<const sockaddr_in*>(name->ai_addr)->sin_port);  // IPv6 has it in the same place.
+}
 
 }  // namespace
 
-class HttpServer::Server final : public httplib::Server {
- public:
-  Server() {
-    new_task_queue = [] { return std::make_unique<BoundedPool>().release(); };
-    set_read_timeout(1s);
-    set_write_timeout(1s);
-    // Not its own choice, SO_REUSEPORT, with which two brokers would share a port and say nothing.
-    set_socket_options([](socket_t socket) {
-      constexpr int on = 1;
-      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-      constexpr int seconds = 30;  // For so long, a connection that says nothing takes no thread.
-      setsockopt(socket, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
-    });
-  }
-
-  /// Once bound. Its own backlog is 5.
-  void lengthen_backlog() { ::listen(svr_sock_, SOMAXCONN); }
-
- private:
-  bool process_and_close_socket(socket_t socket) override {
-    BoundedStream stream(socket);
-    bool closed = false;
-    process_request(stream, true, closed, [](httplib::Request& request) { request.ranges.clear(); });
-    return close(socket) == 0;
-  }
-};
-
-HttpServer::HttpServer(const net::IpAddress& address, const Pages& pages)
-    : address_(address.numeric), server_(std::make_unique<Server>()) {
-  using Handled = httplib::Server::HandlerResponse;
-  server_->set_pre_routing_handler([pages](const httplib::Request& request, httplib::Response& response) {
-    const auto found = pages.find(request.path);
-    const bool reads = request.method == "GET" || request.method == "HEAD";
-    const Page page = found != pages.end() && reads ? found->second() : Page{404, "GET /healthz or /metrics\n"};
-    response.status = page.status;
-    response.set_content(page.text, "text/plain; version=0.0.4; charset=utf-8");
-    return Handled::Handled;
-  });
-  int port = address_.port;
-  if (port == 0) port = server_->bind_to_any_port(address_.host);
-  if (address_.port == 0 ? port < 0 : !server_->bind_to_port(address_.host, port)) {
-    throw Error(ErrorCode::invalid_argument,
-                concat("cannot serve HTTP on ", address_.to_string(), ": ", std::strerror(errno)));
-  }
-  address_.port = static_cast<std::uint16_t>(port);
-  server_->lengthen_backlog();
-  thread_ = start_thread([this] { server_->listen_after_bind(); });
-  while (!server_->is_running()) std::this_thread::yield();  // Before that, stop() would do nothing.
+HttpServer::HttpServer(const net::IpAddress& address, Pages pages)
+    : pages_(std::move(pages)),
+      address_(address.numeric),
+      listener_(check(::socket(address.ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), address_), "socket") {
+  address_.port = listen_on(listener_.get(), address_);
+  const int copy = check(::fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0), address_);  // The daemon closes what it gets.
+  // clang-format off
+  daemon_.reset(MHD_start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, on_request, this,
+      MHD_OPTION_LISTEN_SOCKET, copy,
+      MHD_OPTION_CONNECTION_LIMIT, max_connections,
+      MHD_OPTION_CONNECTION_MEMORY_LIMIT, max_request_size,
+      MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
+      MHD_OPTION_STRICT_FOR_CLIENT, -1,  // A probe that is written by hand may have no Host header.
+      MHD_OPTION_END));
+  // clang-format on
+  check(daemon_ ? 0 : -1, address_);
+  thread_ = start_thread([this](const std::stop_token& stop) { serve(stop); });
 }
 
-HttpServer::~HttpServer() { server_->stop(); }
+MHD_Result HttpServer::on_request(void* self, MHD_Connection* connection, const char* path, const char* method,
+                                  const char* /*version*/, const char* /*body*/, std::size_t* /*body_size*/,
+                                  void** /*state*/) try {
+  const Pages& pages = static_cast<HttpServer*>(self)->pages_;
+  const auto found = pages.find(path);
+  const bool reads = std::string_view(method) == "GET" || std::string_view(method) == "HEAD";
+  Page page = found != pages.end() && reads ? found->second() : Page{404, "GET /healthz or /metrics\n"};
+
+  const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> response(
+      MHD_create_response_from_buffer(page.text.size(), page.text.data(), MHD_RESPMEM_MUST_COPY), MHD_destroy_response);
+  if (!response) return MHD_NO;
+  MHD_add_response_header(response.get(), "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  MHD_add_response_header(response.get(), "Connection", "close");
+  return MHD_queue_response(connection, page.status, response.get());
+} catch (const std::exception&) {
+  return MHD_NO;  // Closes the connection. An exception must not pass through C.
+}
+
+void HttpServer::on_connection(void* self, MHD_Connection* connection, void** /*state*/,
+                               MHD_ConnectionNotificationCode event) noexcept {
+  auto& deadlines = static_cast<HttpServer*>(self)->deadlines_;
+  if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+    deadlines[connection] = std::chrono::steady_clock::now() + max_request_time;
+  } else {
+    deadlines.erase(connection);
+  }
+}
+
+void HttpServer::serve(const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [this] { ::shutdown(listener_.get(), SHUT_RDWR); });
+  while (!stop.stop_requested()) MHD_run_wait(daemon_.get(), cut_overdue());
+}
+
+// libmicrohttpd's own timeout starts again with each byte. Returns the milliseconds until the next is due, or -1.
+int HttpServer::cut_overdue() {
+  const TimePoint now = std::chrono::steady_clock::now();
+  TimePoint next = TimePoint::max();
+  for (auto& [connection, deadline] : deadlines_) {
+    if (deadline <= now) {
+      ::shutdown(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, SHUT_RDWR);
+      deadline = now + max_request_time;
+    }
+    next = std::min(next, deadline);
+  }
+  return deadlines_.empty() ? -1 : static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(next - now).count());
+}
 
 }  // namespace askbus::broker

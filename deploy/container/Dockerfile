@@ -13,7 +13,7 @@ FROM debian:12-slim
 # What the programs link, and curl for the health check.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends \
-      curl libcpp-httplib0.11 libprometheus-cpp-core1.0 libsodium23 libspdlog1.10 libtomlplusplus3 libzmq5 \
+      curl libmicrohttpd12 libprometheus-cpp-core1.0 libsodium23 libspdlog1.10 libtomlplusplus3 libzmq5 \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/askbus/bin/ /usr/local/bin/
 

@@ -116,7 +116,7 @@ fetch_content() {
   expect "programs that were built" "" "$(find build/_deps/askbus-build -type f -executable)"
   expect "libraries built for nothing" "" "$(find build -name 'libaskbus_testkit*' -o -name 'libaskbus_broker*')"
   expect "needless packages that were looked for" "" \
-    "$(grep -iE '^[^/#]*(CLI11|toml|GTest|nlohmann|httplib|prometheus)[^=]*=' build/CMakeCache.txt)"
+    "$(grep -iE '^[^/#]*(CLI11|toml|GTest|nlohmann|microhttpd|prometheus)[^=]*=' build/CMakeCache.txt)"
   quietly grep -x CMAKE_BUILD_TYPE:STRING= build/CMakeCache.txt
   quietly cmake --install build --prefix prefix
   expect "what the user's project installs" prefix/bin/hello "$(find prefix -type f)"

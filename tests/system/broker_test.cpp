@@ -1,6 +1,7 @@
 #include <askbus/askbus.hpp>
 #include <askbus/broker.hpp>
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -127,6 +128,11 @@ TEST(BrokerLog, ThatNobodyReadsStopsNoTraffic) {
 
 class BrokerHttp : public testing::Test {
  protected:
+  /// The broker runs under the command `launcher`.
+  explicit BrokerHttp(const Words& launcher = {})
+      : broker(merged(launcher +
+                      broker_with({"--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--cluster", R"(a"\b)"}))) {}
+
   /// All that comes back, until the connection closes.
   [[nodiscard]] std::string exchange(std::string_view request) const {
     const net::Descriptor connection(faults::connect_to(http), "connect");
@@ -145,13 +151,15 @@ class BrokerHttp : public testing::Test {
     return std::stoull(page.substr(page.find(concat("\naskbus_", name, " "))).substr(name.size() + 8));
   }
 
-  Process broker{merged(broker_with({"--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--cluster", R"(a"\b)"}))};
+  Process broker;
   const std::string address = after_word(broker, "ready ");
   const std::string http = after_word(broker, "http ");
 };
 
 TEST_F(BrokerHttp, ServesItsHealthAndNothingElseButMetrics) {
   EXPECT_THAT(get("/healthz"), AllOf(HasSubstr(" 200 "), EndsWith("\r\n\r\nok\n")));
+  EXPECT_THAT(get("/healthz?from=probe"), HasSubstr(" 200 "));
+  EXPECT_THAT(exchange("HEAD /healthz HTTP/1.0\r\n\r\n"), AllOf(HasSubstr(" 200 "), EndsWith("\r\n\r\n")));
   EXPECT_THAT(get("/"), HasSubstr(" 404 "));
   EXPECT_THAT(exchange("POST /healthz HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n"), HasSubstr(" 404 "));
   EXPECT_THAT(run(broker_with({"--listen", "127.0.0.1:0", "--http", http})), fails(1, "already in use"));
@@ -235,6 +243,53 @@ TEST_F(BrokerHttp, OutlivesRequestsThatAreMalformedEndlessOrNeverMade) {
   std::list<net::Descriptor> silent;
   for (int count = 0; count < 200; ++count) silent.emplace_back(faults::connect_to(http), "connect");
   EXPECT_THAT(get("/healthz"), HasSubstr(" 200 "));
+}
+
+TEST_F(BrokerHttp, RefusesARequestOfMoreThan16Kib) {
+  const auto headers = [](int count) {
+    std::string lines;
+    for (int index = 0; index < count; ++index) lines += concat("X-", index, ": ", std::string(kib, 'x'), "\r\n");
+    return lines;
+  };
+  EXPECT_THAT(get("/healthz", headers(12)), HasSubstr(" 200 "));
+  EXPECT_THAT(get("/healthz", headers(16)), Not(HasSubstr(" 200 ")));
+}
+
+TEST_F(BrokerHttp, CutsARequestThatTricklesIn) {
+  const net::Descriptor connection(faults::connect_to(http), "connect");
+  const std::string request = "GET /healthz HTTP/1.1\r\nX: " + std::string(300, 'x');  // Half a minute's worth.
+  pollfd closed{.fd = connection.get(), .events = POLLRDHUP};
+  EXPECT_TRUE(std::ranges::any_of(request, [&](char byte) {
+    send(connection.get(), &byte, 1, MSG_NOSIGNAL);
+    return poll(&closed, 1, 100) == 1;
+  }));
+}
+
+TEST_F(BrokerHttp, KeepsANinthRequestWaitingUntilOneOfEightIsCut) {
+  const TimePoint start = std::chrono::steady_clock::now();
+  std::list<net::Descriptor> unfinished;
+  for (int count = 0; count < 8; ++count) {
+    send(unfinished.emplace_back(faults::connect_to(http), "connect").get(), "GET", 3, MSG_NOSIGNAL);
+  }
+  EXPECT_THAT(get("/healthz"), HasSubstr(" 200 "));
+  EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
+}
+
+/// As after thousands of links, each descriptor that the broker opens is beyond the reach of select().
+class BrokerHttpWithHighDescriptors : public BrokerHttp {
+ protected:
+  BrokerHttpWithHighDescriptors()
+      : BrokerHttp(
+            in_shell(R"(ulimit -Sn hard; for n in {3..1100}; do eval "exec $n</dev/null"; done; exec "$@")", {})) {}
+};
+
+TEST_F(BrokerHttpWithHighDescriptors, ServesBothPages) {
+  for (int number = 3; number <= 1024; ++number) {
+    ASSERT_EQ(std::filesystem::read_symlink(concat("/proc/", broker.id(), "/fd/", number)), "/dev/null") << number;
+  }
+  const RpcEnv env({.brokers = {address}});
+  EXPECT_THAT(get("/healthz"), EndsWith("\r\n\r\nok\n"));
+  EXPECT_EQ(metric("links"), 1);
 }
 
 }  // namespace
