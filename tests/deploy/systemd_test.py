@@ -1,20 +1,21 @@
-"""The systemd unit and its sample configuration."""
+"""The systemd unit, its sample configuration, and the manual's settings for a user's own unit."""
 
 import re
 import shlex
 import subprocess
 import unittest
 
-from host import REPOSITORY, ROOT, Broker, DeploymentTest, Host, User, get
+from host import MANUAL, REPOSITORY, ROOT, Broker, DeploymentTest, Host, User, get, read_until
 
 UNIT = (REPOSITORY / "deploy/systemd/askbus-broker.service").read_text()
 SAMPLE = (REPOSITORY / "deploy/systemd/broker.toml").read_text()
+OWN_UNIT = re.search(r"## A unit for your own program.*?```ini(.*?)```", MANUAL, re.DOTALL)[1]
 CREDENTIALS = "/run/credentials/askbus-broker.service"
 DYNAMIC_USER = User(61184, 61184)
 
 
-def setting(name):
-    return re.findall(f"^{name}=(.*)", UNIT, re.MULTILINE)
+def setting(name, unit=UNIT):
+    return re.findall(f"^{name}=(.*)", unit, re.MULTILINE)
 
 
 def words(command, main_pid=None):
@@ -35,9 +36,9 @@ def system_calls(names):
     return calls
 
 
-def allowed_system_calls():
+def allowed_system_calls(unit):
     allowed = set()
-    for line in setting("SystemCallFilter"):
+    for line in setting("SystemCallFilter", unit):
         calls = system_calls(line.lstrip("~").split())
         allowed = allowed - calls if line.startswith("~") else allowed | calls
     return allowed
@@ -75,6 +76,19 @@ class SystemdTest(DeploymentTest):
             self.host, broker, lambda: self.assertIsNone(self.execute("ExecReload", broker.process.pid)))
         self.assert_stops_cleanly(broker)
 
+    def strace(self, output):
+        self.host.put(output, "", owner=DYNAMIC_USER)
+        return ["strace", "--daemonize", "--follow-forks", "-o", self.host.path(output)]
+
+    def assert_allowed(self, trace, unit, expected_call):
+        calls = set(re.findall(r"^\d+ +(\w+)\(", trace, re.MULTILINE))
+        self.assertIn(expected_call, calls)
+        self.assertEqual(calls - allowed_system_calls(unit), set())
+        self.assertNotIn("openat2", calls, "DynamicUser refuses it")
+        families = set(re.findall(r" socket\((AF_\w+)", trace))
+        self.assertEqual(families - set(setting("RestrictAddressFamilies", unit)[0].split()), set())
+        self.assertEqual(re.findall(r".*(?:PROT_WRITE\|PROT_EXEC|mprotect.*PROT_EXEC).*", trace), [])
+
     def installed_unit(self):
         self.host.put("/askbus-broker.service",
                       re.sub(r"(?<=[=+])askbus-broker ", f"{self.host.path('/bin/askbus-broker')} ", UNIT))
@@ -102,17 +116,25 @@ class SystemdTest(DeploymentTest):
         self.assert_answers(broker.address, "app")
 
     def test_the_broker_does_nothing_that_its_sandbox_forbids(self):
-        self.host.put("/trace", "", owner=DYNAMIC_USER)
-        self.exercise(self.start(under=["strace", "--daemonize", "--follow-forks", "-o", self.host.path("/trace")]))
+        self.exercise(self.start(under=self.strace("/trace")))
         trace = self.host.path("/trace").read_text()
-
-        calls = set(re.findall(r"^\d+ +(\w+)\(", trace, re.MULTILINE))
-        self.assertIn("listen", calls)
-        self.assertEqual(calls - allowed_system_calls(), set())
-        families = set(re.findall(r" socket\((AF_\w+)", trace))
-        self.assertEqual(families - set(setting("RestrictAddressFamilies")[0].split()), set())
-        self.assertEqual(re.findall(r".*(?:PROT_WRITE\|PROT_EXEC|mprotect.*PROT_EXEC).*", trace), [])
+        self.assert_allowed(trace, UNIT, "listen")
         self.assertEqual(re.findall(r" open.*O_(?:WRONLY|RDWR).*", trace), [])
+
+    def test_a_file_server_and_its_client_do_nothing_that_the_manuals_unit_forbids(self):
+        self.host.put("/state/file", "content")
+        self.host.path("/state").chmod(0o777)
+        serve = "askbus serve --name store --listen 127.0.0.1:0 --accept-uploads /state".split()
+        server = self.host.start(serve, DYNAMIC_USER, self.strace("/server"))
+        files = f"askbus.tcp://store@localhost:{read_until(server, '^ready 127.0.0.1:')}/files"
+        for command in ["fetch", f"{files}/file", "/state/copy"], ["upload", "/state/copy", f"{files}/back"]:
+            client = self.host.start(["askbus", *command], DYNAMIC_USER, self.strace("/client"))
+            log = client.communicate()[1]
+            self.assertEqual(client.returncode, 0, log)
+            self.assert_allowed(self.host.path("/client").read_text(), OWN_UNIT, "connect")
+        server.terminate()
+        server.communicate()
+        self.assert_allowed(self.host.path("/server").read_text(), OWN_UNIT, "linkat")
 
 
 if __name__ == "__main__":

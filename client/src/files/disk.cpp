@@ -2,9 +2,9 @@
 
 #include <askbus/error.hpp>
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
+#include <array>
+#include <climits>
+#include <deque>
 #include <filesystem>
 
 #include "text.hpp"
@@ -37,8 +37,64 @@ std::string reason_for(int error_number, Place::Links links) {
   if (error_number == EXDEV) return "a symbolic link on the way is absolute, or leaves the directory";
   if (error_number == ELOOP && links == Place::Links::none) return "a symbolic link has taken its place";
   if (error_number == EEXIST) return "it exists already (overwrite)";
-  if (error_number == ENOSYS) return "openat2 is missing; it needs Linux 5.6 or later";
   return std::generic_category().message(error_number);
+}
+
+/// Opens a link itself, and not what it leads to.
+Descriptor open_part(const Place& place, int directory, const std::string& name) {
+  constexpr int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
+  int number = ::openat(directory, name.c_str(), flags | O_DIRECTORY);  // Only this mounts an automount point.
+  if (number < 0 && errno == ENOTDIR) number = ::openat(directory, name.c_str(), flags);
+  return {place.check("open", number), "openat"};
+}
+
+std::string target_of(const Place& place, const Descriptor& link) {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t size = place.check("open", ::readlinkat(link.get(), "", target.data(), target.size()));
+  return {target.data(), static_cast<std::size_t>(size)};
+}
+
+Descriptor open_path(const Place& place, int directory, const std::string& path, int flags) {
+  return {place.check("open", ::openat(directory, path.c_str(), flags | O_CLOEXEC)), "openat"};
+}
+
+/// Opens a path one part at a time. The kernel follows no link and sees no "..", and each part is examined through its
+/// descriptor, so no rename can lead outside. openat2 would do this, but systemd's DynamicUser refuses that call.
+Descriptor walk(const Place& place, int flags) {
+  struct Step {
+    Step(const Place& place, int directory, const std::string& name) : file(open_part(place, directory, name)) {}
+    Descriptor file;
+  };
+  std::deque<Step> trail;  // ".." goes back along it, and so never above its start.
+  std::deque<std::string> ahead;
+  const auto insert_ahead = [&](const std::filesystem::path& path) {
+    if (path.is_absolute() && place.links == Place::Links::beneath) place.fail("open", EXDEV);
+    ahead.insert(ahead.begin(), path.begin(), path.end());
+  };
+
+  trail.emplace_back(place, place.directory, place.path.starts_with('/') ? "/" : ".");
+  insert_ahead(place.path);
+  int links_left = place.links == Place::Links::none ? 0 : 40;  // The kernel's limit.
+  while (!ahead.empty()) {
+    const std::string name = std::move(ahead.front());
+    ahead.pop_front();
+    if (name.empty() || name == "." || name == "/") continue;
+    if (name == "..") {
+      if (trail.size() == 1) place.fail("open", EXDEV);
+      trail.pop_back();
+      continue;
+    }
+    const Descriptor& file = trail.emplace_back(place, trail.back().file.get(), name).file;
+    const mode_t mode = place.status_of(file).st_mode;
+    if (S_ISLNK(mode)) {
+      if (links_left-- == 0) place.fail("open", ELOOP);
+      insert_ahead(target_of(place, file));
+      trail.pop_back();
+    } else if (!S_ISDIR(mode) && !ahead.empty()) {
+      place.fail("open", ENOTDIR);
+    }
+  }
+  return open_path(place, AT_FDCWD, path_of(trail.back().file), flags);
 }
 
 }  // namespace
@@ -55,15 +111,7 @@ Place Place::local(const std::string& path) {
 }
 
 Descriptor Place::open(int flags) const {
-  open_how how{.flags = static_cast<std::uint64_t>(flags | O_CLOEXEC)};
-  if (links == Links::beneath) how.resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS;
-  if (links == Links::none) how.resolve = RESOLVE_NO_SYMLINKS;
-  // The kernel gives up on a link that holds ".." if anything on the machine is renamed meanwhile.
-  constexpr int most_tries = 100;
-  for (int tries = 1;; ++tries) {
-    const auto number = static_cast<int>(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how));
-    if (number >= 0 || errno != EAGAIN || tries == most_tries) return {check("open", number), "openat2"};
-  }
+  return links == Links::any ? open_path(*this, directory, path, flags) : walk(*this, flags);
 }
 
 void Place::fail(std::string_view verb, int error_number) const {

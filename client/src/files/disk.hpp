@@ -14,7 +14,7 @@ namespace askbus::files {
 using net::Descriptor;
 using Status = struct stat;
 
-/// Where a file is or will be, and how far the kernel may go to find it.
+/// Where a file is or will be, and which symbolic links may be followed to find it.
 struct Place {
   enum class Links : std::uint8_t {
     any,

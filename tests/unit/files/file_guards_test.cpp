@@ -1,5 +1,11 @@
 // What the file server refuses, clients that speak its protocol badly, and its parts one by one.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <future>
 
 #include "files/file_uri.hpp"
 #include "files/file_writer.hpp"
@@ -80,6 +86,64 @@ TEST_P(FileGuards, LinksThatStayInsideAreFollowed) {
   fs::create_symlink("../v2", theirs / "links/latest");
   fetching(serve_theirs() + "/links/latest/data")();
   EXPECT_EQ(ours.read("copy"), "inside");
+}
+
+TEST_P(FileGuards, LinksMeanWhatTheyMeanToTheKernel) {
+  theirs.write("a/b/f", "deep");
+  theirs.write("a/f", "middle");
+  theirs.write("f", "top");
+  fs::create_symlink("a/./b//", theirs / "down");
+  fs::create_symlink("down/../f", theirs / "beside");
+  fs::create_symlink("f/../f", theirs / "through");
+  fs::create_symlink("f/", theirs / "slash");
+  fs::create_symlink("a/../../" + fs::path(theirs.path()).filename().string() + "/f", theirs / "out-and-in");
+  fs::create_symlink("f", theirs / "chain1");
+  for (int length = 2; length <= 41; ++length) {
+    fs::create_symlink("chain" + std::to_string(length - 1), theirs / ("chain" + std::to_string(length)));
+  }
+  const std::string root = serve_theirs() + "/";
+  for (const char* name : {"down/f", "beside", "chain40"}) {
+    fetching(root + name)();
+    EXPECT_EQ(ours.read("copy"), theirs.read(name)) << name;
+  }
+  EXPECT_THAT(fetching(root + "through"), fails(ErrorCode::not_found, "Not a directory"));
+  EXPECT_THAT(fetching(root + "slash"), fails(ErrorCode::not_found, "Not a directory"));
+  EXPECT_THAT(fetching(root + "chain41"), fails(ErrorCode::denied, "Too many levels"));
+  EXPECT_THAT(fetching(root + "out-and-in"), fails(ErrorCode::denied, "leaves the directory"));
+}
+
+/// As systemd's RestrictSUIDSGID does, for the calling thread and those that it starts.
+void refuse_openat2() {
+  std::array<sock_filter, 4> rules{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat2, 0, 1),
+                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+  const sock_fprog filter{.len = rules.size(), .filter = rules.data()};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+  ASSERT_EQ(syscall(SYS_openat2, AT_FDCWD, ".", nullptr, 0), -1);
+  ASSERT_EQ(errno, ENOSYS);
+}
+
+TEST(FilesWithoutOpenat2, AreFetchedUploadedAndGuarded) {
+  const Scratch scratch;
+  scratch.write("served/sub/f", "public");
+  scratch.write("secret", "secret");
+  fs::create_symlink("sub", scratch / "served/inside");
+  fs::create_symlink("..", scratch / "served/outside");
+  std::async(std::launch::async, [&] {
+    ASSERT_NO_FATAL_FAILURE(refuse_openat2());
+    RpcEnv env({.log = no_log});
+    const std::string root = env.file_server().add_directory(scratch / "served");
+    env.file_server().accept_uploads(scratch / "served");
+    env.fetch_file(root + "/inside/f", scratch / "copy");
+    env.upload_file(scratch / "copy", root + "/inside/new");
+    env.fetch_file(env.file_server().add_file(scratch / "served/sub/new"), scratch / "back");
+    EXPECT_EQ(scratch.read("back"), "public");
+    EXPECT_THAT([&] { env.fetch_file(root + "/outside/secret", scratch / "copy"); },
+                fails(ErrorCode::denied, "leaves"));
+    EXPECT_THAT([&] { env.upload_file(scratch / "copy", root + "/outside/new"); }, fails(ErrorCode::denied, "leaves"));
+  }).get();
 }
 
 TEST_P(FileGuards, FifosDevicesAndDirectoriesAreRefusedWithoutBlocking) {
