@@ -1,6 +1,7 @@
 # Errors, addresses and the codec. No sockets.
 askbus_library(common
   src/address.cpp
+  src/cpu_budget.cpp
   src/error.cpp
   src/keys/key_file.cpp
   src/keys/rules.cpp
@@ -13,6 +14,7 @@ askbus_library(common
   src/wire/buffer.cpp
   src/wire/envelope.cpp
   src/wire/frame.cpp
+  src/wire/frame_pool.cpp
   src/wire/groups.cpp
   src/wire/reader.cpp)
 askbus_public_headers(common include)

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "cpu_budget.hpp"
 #include "directory.hpp"
 #include "names.hpp"
 #include "net/listener.hpp"
@@ -26,7 +27,7 @@ class Broker::Server final : net::Listener::Handler {
  public:
   explicit Server(const BrokerOptions& options)
       : loop_(Log(options.log ? options.log : log_to_stderr("askbus-broker", LogLevel::warning)),
-              {.secret = options.key, .permits = options.permits}),
+              {.secret = options.key, .permits = options.permits}, options.spin && CpuBudget::read().allows_spinning()),
         listener_(loop_, options.listen, options.insecure,
                   {.role = wire::Role::broker,
                    .name = options.cluster,
@@ -72,6 +73,7 @@ class Broker::Server final : net::Listener::Handler {
       if (has_new_rules_) take_rules();
       listener_.tick(now_);
       loop_.poller.read();
+      loop_.heap_pin.expire(now_);
       listener_.tick(now_);
       const TimePoint next = directory_.tick(now_);
       loop_.poller.wait(std::min(next, listener_.tick(now_)));  // The directory may have given it more to send.

@@ -31,6 +31,7 @@ class ConfigFile {
           {"log_level", [&](Value value) { config.log_level = parse_log_level(text(value)); }},
           {"log_format", [&](Value value) { config.log_format = parse_log_format(text(value)); }},
           {"cluster", [&](Value value) { check_cluster_name(options.cluster = text(value)); }},
+          {"spin", [&](Value value) { options.spin = flag(value); }},
           {"insecure", [&](Value value) { options.insecure = flag(value); }},
           {"max_message_size", [&](Value value) { check_max_message_size(options.max_message_size = size(value)); }},
           {"key", [&](Value value) { options.key = file(value); }},

@@ -17,6 +17,7 @@ struct Flags {
   std::optional<std::string> log_format;
   std::vector<std::string> allow;
   bool insecure = false;
+  bool no_spin = false;
   bool check = false;
 
   /// Returns the exit status if there is nothing more to do: after the help, the version or a mistake.

@@ -34,6 +34,13 @@ void reload(Broker& broker, const Flags& flags, const Log& log) try {
   log.error("the old permits stay in force: ", error.what());
 }
 
+/// Until it has freed a block as large as this, glibc gives the memory of libzmq's frames back to the kernel after each
+/// burst, and takes a page fault for every 4 KiB of the next. Unlike mallopt, this lets it adapt to larger ones still.
+void teach_malloc_to_keep_frames() {
+  void* volatile block = std::malloc(4 * mib);
+  std::free(block);
+}
+
 void serve(const Flags& flags) {
   sigset_t signals;
   sigemptyset(&signals);
@@ -41,6 +48,7 @@ void serve(const Flags& flags) {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // Before any thread starts, so that they all inherit it.
   std::signal(SIGPIPE, SIG_IGN);                  // A log that nobody reads must not end the broker.
   raise_descriptor_limit();
+  teach_malloc_to_keep_frames();
 
   Config config = flags.config();
   config.check();

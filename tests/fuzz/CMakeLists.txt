@@ -36,7 +36,7 @@ endfunction()
 
 set(errors common/src/error.cpp common/src/text.cpp)
 set(names common/src/address.cpp common/src/names.cpp)
-set(values common/src/wire/buffer.cpp common/src/wire/reader.cpp)
+set(values common/src/wire/buffer.cpp common/src/wire/frame_pool.cpp common/src/wire/reader.cpp)
 set(frames ${values} common/src/wire/frame.cpp common/src/wire/groups.cpp)
 
 askbus_fuzz(reader ${errors} ${values})

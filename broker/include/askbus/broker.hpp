@@ -33,6 +33,9 @@ struct BrokerOptions {
 
   /// By default, warnings and errors go to standard error.
   LogSink log = {};
+
+  /// As EnvOptions::spin.
+  bool spin = true;
 };
 
 /// A broker on a thread of its own. It serves from its construction, which throws an Error if it cannot listen, to

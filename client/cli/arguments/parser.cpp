@@ -16,6 +16,7 @@ Options::Options(CLI::App& app, EnvOptions& env) : app_(app), env_(env) {
   connecting(time("--connect-timeout", "How long to try the first contact. Default: at most 15s", env.connect_timeout));
   connecting(app.add_flag("--insecure", env.insecure,
                           "Allow addresses beyond loopback, with no encryption or authentication"));
+  connecting(app.add_flag("!--no-spin", env.spin, "Sleep between messages even when traffic is dense"));
   connecting(app.add_option("--key", env.keys.secret, "This side's secret key, from `askbus keygen`"))
       ->type_name("FILE")
       ->envname("ASKBUS_KEY");

@@ -27,7 +27,7 @@ struct EnvOptions {
   /// `host:port` of each broker. The env connects to them all.
   std::vector<std::string> brokers = {};
 
-  /// Workers in the pool. 0 means the cores available, and at least 2.
+  /// Workers in the pool. 0 means the cores that the affinity and the CPU quota allow, and at least 2.
   std::size_t threads = 0;
 
   /// `host:port` that refs to this env carry, if others cannot dial `listen`. Port 0 means the bound port.
@@ -78,6 +78,10 @@ struct EnvOptions {
 
   /// By default, warnings and errors go to standard error.
   LogSink log = {};
+
+  /// While traffic is dense, a thread that has run out of work spins for up to 300 µs before it sleeps, and meanwhile
+  /// libzmq's thread runs as SCHED_BATCH. False turns both off, as a CPU quota of under 4 cores does.
+  bool spin = true;
 };
 
 struct EndpointOptions {

@@ -2,8 +2,16 @@
 
 #include <askbus/timer.hpp>
 
+#include "ask/current_turn.hpp"
+
 namespace askbus {
 namespace detail {
+
+// The last owner may be the system thread, or one that cancels, and the user's captures belong to the endpoint's turn.
+// NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
+EndpointTimer::~EndpointTimer() {
+  if (job_ && current_turn().sender != cell_.get()) cell_->post_callback(make_job([dropped = std::move(job_)] {}));
+}
 
 void EndpointTimer::arm(TimePoint due) {
   due_ = due;

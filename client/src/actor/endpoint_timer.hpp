@@ -12,6 +12,8 @@ class EndpointTimer final : public TimerTask, public std::enable_shared_from_thi
   EndpointTimer(std::shared_ptr<Cell> cell, std::optional<Duration> interval, std::unique_ptr<Job> job)
       : cell_(std::move(cell)), interval_(interval), job_(std::move(job)) {}
 
+  ~EndpointTimer() override;
+
   void arm(TimePoint due);
 
   /// Any thread may call it.

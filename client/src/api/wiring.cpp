@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "actor/endpoint_tree.hpp"
+#include "cpu_budget.hpp"
 #include "exec/threaded_engine.hpp"
 #include "remote/inbound/inbound_dispatcher.hpp"
 #include "system/inspector.hpp"
@@ -16,7 +17,10 @@ Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
   const auto mounts = std::make_shared<Mounts>();
   if (parts == nullptr) {
     const auto lease = std::make_shared<PollLease>();
-    auto engine = make_threaded_engine(options.threads, lease);
+    const CpuBudget cpu = CpuBudget::read();
+    options.spin = options.spin && cpu.allows_spinning();
+    const std::size_t workers = options.threads != 0 ? options.threads : std::max<std::size_t>(2, cpu.usable_cores());
+    auto engine = make_threaded_engine(workers, options.spin ? lease : nullptr);
     runtime = std::make_shared<Runtime>(std::move(options), std::move(engine), 0);
     poll_loop_ = PollLoop::make(runtime, mounts, lease);
     outbound.transport = poll_loop_->transport();

@@ -1,5 +1,6 @@
 // Each thread keeps a few blocks of each size, and trades them by the batch with a depot of bounded size.
 #include <askbus/detail/block_pool.hpp>
+#include <askbus/detail/frame_pool.hpp>
 #include <askbus/detail/spin_lock.hpp>
 #include <askbus/limits.hpp>
 
@@ -7,22 +8,15 @@
 #include <array>
 #include <mutex>
 
+#include "pooling.hpp"
+
 namespace askbus::detail {
 namespace {
 
 constexpr std::size_t block_step = 32;
 constexpr std::size_t block_batch = 32;
 
-#ifndef __has_feature
-#define __has_feature(name) 0  // NOLINT(*-reserved-identifier, *-macro-usage): g++ before 14
-#endif
-
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-constexpr std::size_t largest_block = 0;  // Reuse would hide a use after free.
-#else
-constexpr std::size_t largest_block = 512;
-#endif
-
+constexpr std::size_t largest_block = pools_memory ? 512 : 0;
 constexpr std::size_t block_sizes = (largest_block / block_step) + 1;
 
 struct FreeList {
@@ -96,7 +90,7 @@ bool open_cache() {
 }  // namespace
 
 void* allocate_block(std::size_t size) {
-  if (size > largest_block) return ::operator new(size);
+  if (size > largest_block) return allocate_frame(size);
   const std::size_t steps = (size + block_step - 1) / block_step;
   FreeList& list = cache.by_size[steps];
   if (list.count == 0) return refill_and_take(list, steps);
@@ -108,7 +102,7 @@ void* allocate_block(std::size_t size) {
 }
 
 void free_block(void* block, std::size_t size) noexcept {
-  if (size > largest_block) return ::operator delete(block);
+  if (size > largest_block) return free_frame(block, size);
   const std::size_t steps = (size + block_step - 1) / block_step;
   FreeList& list = cache.by_size[steps];
   if (list.count >= cache.room) return make_room_and_give(list, steps, block);

@@ -1,7 +1,5 @@
 #include "exec/threaded_engine.hpp"
 
-#include <sched.h>
-
 #include <unordered_map>
 
 #include "exec/serial_thread.hpp"
@@ -11,12 +9,6 @@ namespace askbus::detail {
 namespace {
 
 constexpr Duration longest_tick = std::chrono::milliseconds(10);
-
-std::size_t default_workers() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  return static_cast<std::size_t>(std::max(2, CPU_COUNT(&allowed)));
-}
 
 class ThreadedEngine final : public Engine {
  public:
@@ -70,7 +62,7 @@ class ThreadedEngine final : public Engine {
 }  // namespace
 
 std::shared_ptr<Engine> make_threaded_engine(std::size_t workers, std::shared_ptr<IdleHook> idle_hook) {
-  return std::make_shared<ThreadedEngine>(workers == 0 ? default_workers() : workers, std::move(idle_hook));
+  return std::make_shared<ThreadedEngine>(workers, std::move(idle_hook));
 }
 
 }  // namespace askbus::detail

@@ -27,8 +27,9 @@ long control(const Descriptor& epoll, int operation, int descriptor, epoll_event
 
 }  // namespace
 
-Poller::Poller(std::function<void(bool)> on_wait)
-    : on_wait_(std::move(on_wait)),
+Poller::Poller(bool spins, std::function<void(bool)> on_wait)
+    : spins_(spins),
+      on_wait_(std::move(on_wait)),
       epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
       wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
@@ -56,7 +57,7 @@ void Poller::sleep(TimePoint deadline, const std::function<bool(TimePoint)>& eno
     on_wait_(true);
     return state_ == State::woken || now >= deadline || enough(now) || poll(0);
   };
-  if (!spin_policy_.spin(ready)) {
+  if (!spins_ || !spin_policy_.spin(ready)) {
     on_wait_(false);
     State busy = State::busy;
     if (state_.compare_exchange_strong(busy, State::asleep)) poll(milliseconds_until(deadline));

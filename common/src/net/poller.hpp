@@ -21,7 +21,7 @@ class Poller {
   using Read = std::function<bool()>;
 
   /// sleep() tells `on_wait` whether it is spinning, or about to block.
-  explicit Poller(std::function<void(bool spinning)> on_wait);
+  Poller(bool spins, std::function<void(bool spinning)> on_wait);
 
   void watch(int descriptor, Read read);
   void forget(int descriptor);
@@ -55,6 +55,7 @@ class Poller {
   void collect();
   bool poll(int timeout_ms);
 
+  const bool spins_;
   std::function<void(bool)> on_wait_;
   Descriptor epoll_;
   Descriptor wake_up_;

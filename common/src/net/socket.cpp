@@ -34,22 +34,17 @@ zmq::context_t& with_descriptors_to_spare(zmq::context_t& context) {
   return context;
 }
 
-/// Until it has freed a block as large as this, glibc gives frames' memory back to the kernel after each burst, and
-/// takes a page fault for every 4 KiB of the next.
-void teach_malloc_to_keep_frames() {
-  void* volatile block = std::malloc(4 * mib);
-  std::free(block);
-}
-
 }  // namespace
 
-EventLoop::EventLoop(Log log, const Keys& keys) : log(std::move(log)), keyring(Keyring::load(keys)) {
-  teach_malloc_to_keep_frames();
-}
+EventLoop::EventLoop(Log log, const Keys& keys, bool spins)
+    : log(std::move(log)),
+      keyring(Keyring::load(keys)),
+      poller(spins, [this](bool spinning) { io_thread.wait_its_turn(spinning); }) {}
 
 Socket::Socket(EventLoop& loop, Setup setup)
     : poller_(loop.poller),
       io_thread_(loop.io_thread),
+      heap_pin_(loop.heap_pin),
       socket_(with_descriptors_to_spare(loop.context), setup.type),
       monitor_(loop.context, zmq::socket_type::pair),
       descriptor_(socket_.get(zmq::sockopt::fd)),
@@ -83,7 +78,11 @@ Socket::~Socket() {
   zmq_socket_monitor(socket_.handle(), nullptr, 0);
 }
 
-bool Socket::receive(zmq::message_t& part) { return receive_from(socket_, part); }
+bool Socket::receive(zmq::message_t& part) {
+  if (!receive_from(socket_, part)) return false;
+  heap_pin_.consider(part);
+  return true;
+}
 
 bool Socket::drop_rest(const zmq::message_t& part) {
   if (!part.more()) return false;

@@ -7,6 +7,7 @@
 
 #include "keys/rules.hpp"
 #include "link.hpp"
+#include "net/heap_pin.hpp"
 #include "net/io_thread.hpp"
 #include "net/meter.hpp"
 #include "net/poller.hpp"
@@ -17,7 +18,7 @@ namespace askbus::net {
 /// What the sockets of one loop share.
 struct EventLoop {
   /// Throws an Error if a key cannot be read.
-  explicit EventLoop(Log log, const Keys& keys = {});
+  explicit EventLoop(Log log, const Keys& keys = {}, bool spins = false);
 
   static constexpr int max_sockets = 30'000;  // A dialer takes three.
 
@@ -25,7 +26,8 @@ struct EventLoop {
   std::unique_ptr<Keyring> keyring;  ///< Null without keys.
   IoThread io_thread;
   zmq::context_t context{1, max_sockets};
-  Poller poller{[this](bool looking) { io_thread.wait_its_turn(looking); }};
+  Poller poller;
+  HeapPin heap_pin;
   LinkIds link_ids;
   const std::shared_ptr<Meter> shared_meter = std::make_shared<Meter>();  ///< For readers that outlast the loop.
   Meter& meter = *shared_meter;
@@ -70,6 +72,7 @@ class Socket {
  private:
   Poller& poller_;
   IoThread& io_thread_;
+  HeapPin& heap_pin_;
   zmq::socket_t socket_;
   zmq::socket_t monitor_;
   int descriptor_;

@@ -15,7 +15,7 @@ void Buffer::grow(std::size_t needed) {
   }
   constexpr std::size_t slack = 128;  // Room for the small fields that follow a large one.
   const std::size_t capacity = std::min(limit_, std::max(needed + slack, 2 * capacity_));
-  auto larger = std::make_unique_for_overwrite<char[]>(capacity);  // NOLINT(*-avoid-c-arrays)
+  decltype(heap_) larger(static_cast<char*>(allocate_frame(capacity)), {capacity});
   std::copy_n(data_, size_, larger.get());
   heap_ = std::move(larger);
   data_ = heap_.get();

@@ -1,15 +1,19 @@
-// An env as a guest in its process: signals, forks, exits, and limits on threads.
+// An env as a guest in its process: signals, forks, exits, and limits on threads and CPU.
 #include <askbus/broker.hpp>
 
 #include <gmock/gmock.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <filesystem>
 #include <fstream>
 #include <latch>
 
+#include "ask/runtime.hpp"
+#include "cpu_budget.hpp"
 #include "support/errors.hpp"
 #include "support/full.hpp"
+#include "support/scratch.hpp"
 #include "thread.hpp"
 
 namespace askbus::test::host_test {
@@ -27,6 +31,11 @@ struct Call {
 struct Caller : RpcEndpoint {
   using Handles = Messages<Call>;
   static void receive_and_reply(const Call& call) { call.function(); }
+};
+
+struct Echo : RpcEndpoint {
+  using Handles = Messages<std::string>;
+  static std::string receive_and_reply(std::string text) { return text; }
 };
 
 /// A number from a `status` file of /proc.
@@ -127,6 +136,70 @@ TEST_F(HostInANewProcess, GetsAnErrorWhicheverThreadCannotStart) {
   constexpr std::size_t needed = 5;  // Two workers, the system thread, the log's and the poll loop.
   for (std::size_t count = 0; count <= needed; ++count)
     EXPECT_EXIT(start_with_room_for(count), ExitedWithCode(count < needed ? 1 : 0), "") << count;
+}
+
+TEST_F(HostInANewProcess, KeepsTheSettingsOfItsMalloc) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer has a malloc of its own";
+  const auto run = [] {
+    const Broker broker({.listen = "127.0.0.1:0"});
+    const RpcEnv env({.brokers = {broker.address()}});
+    const std::size_t mapped = mallinfo2().hblks;
+    void* volatile block = std::malloc(3 * mib);
+    const bool is_mapped_apart = mallinfo2().hblks == mapped + 1;
+    std::free(block);
+    _exit(is_mapped_apart ? 0 : 1);
+  };
+  EXPECT_EXIT(run(), ExitedWithCode(0), "");
+}
+
+TEST(Host, HasNoThreadRescheduledWithSpinningOff) {
+  const Broker broker({.listen = "127.0.0.1:0", .spin = false});
+  RpcEnv server({.name = "server", .brokers = {broker.address()}, .spin = false});
+  RpcEnv client({.brokers = {broker.address()}, .spin = false});
+  server.setup_endpoint<Echo>("echo");
+  const RpcEndpointRef echo = client.setup_endpoint_ref("askbus://server/user/echo");
+  EXPECT_EQ(echo.recipient()->runtime().engine().idle_hook(), nullptr);
+
+  const auto all = threads();
+  for (int count = 0; count < 500; ++count) {
+    echo.ask("dense").get();
+    for (const auto& thread : all) ASSERT_NE(sched_getscheduler(std::stoi(thread.filename())), SCHED_BATCH);
+  }
+}
+
+struct Quotas : testing::Test {
+  double read(std::string_view groups) const {
+    root.write("proc/self/cgroup", groups);
+    return CpuBudget::read(root.path()).quota;
+  }
+
+  Scratch root;
+};
+
+TEST_F(Quotas, TheLowestOfAGroupAndItsAncestorsCounts) {
+  root.write("sys/fs/cgroup/pods/cpu.max", "50000 100000\n");
+  root.write("sys/fs/cgroup/pods/a:b/cpu.max", "max 100000\n");
+  root.write("sys/fs/cgroup/pods/a:b/c/cpu.max", "200000 100000\n");
+  EXPECT_EQ(read("0::/pods/a:b/c\n"), 0.5);
+  EXPECT_EQ(read("0::/\n"), CpuBudget().quota);
+}
+
+TEST_F(Quotas, AreFoundInVersionOneWhereAContainerSeesItsGroupAsTheRoot) {
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "150000\n");
+  EXPECT_EQ(read("3:cpuset:/docker/1\n2:cpu,cpuacct:/docker/1\n"), 1.5);
+  EXPECT_EQ(read("3:cpuset:/docker/1\n"), CpuBudget().quota);
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(read("2:cpu,cpuacct:/docker/1\n"), CpuBudget().quota);
+}
+
+TEST_F(Quotas, LimitTheWorkersAndForbidSpinningWhenTheyAreSmall) {
+  EXPECT_EQ((CpuBudget{.cores = 64, .quota = 2.5}).usable_cores(), 3);
+  EXPECT_EQ((CpuBudget{.cores = 2, .quota = 8}).usable_cores(), 2);
+  EXPECT_FALSE((CpuBudget{.cores = 64, .quota = 3.9}).allows_spinning());
+  EXPECT_FALSE((CpuBudget{.cores = 2, .quota = 0.25}).allows_spinning());
+  EXPECT_TRUE((CpuBudget{.cores = 64, .quota = 4}).allows_spinning());
+  EXPECT_TRUE((CpuBudget{.cores = 2, .quota = 2}).allows_spinning());
 }
 
 TEST(WaitInSteps, GivesTheLibraryNoDeadlineThatCouldOverflow) {

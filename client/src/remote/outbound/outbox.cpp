@@ -4,16 +4,21 @@
 
 namespace askbus::detail {
 
-void Outbox::append(wire::Envelope& envelope, Importance importance) {
+Batch Outbox::start_frame(wire::Envelope& envelope, Importance importance, std::size_t room) {
+  Batch batch;
+  batch.bytes.reserve(std::max(envelope.load() + 64, room));
+  const wire::Route& route = envelope.route;  // A frame begins with the empty one.
+  envelope.same_route = route.target_uid == 0 && route.sender_uid == 0 && route.target.empty();
+  batch.add(envelope, importance);
+  return batch;
+}
+
+void Outbox::append(wire::Envelope& envelope, Importance importance, Batch* framed) {
   // So a large message is alone in its frame, and can be refused alone by a route with a lower limit.
   if (queue_.empty() || queue_.entries().back().bytes.size() + envelope.load() >= wire::full_frame) {
     const bool busy = !queue_.empty() && queue_.entries().back().count > 1;
-    Batch batch;
-    batch.bytes.reserve(std::max(envelope.load() + 64, busy ? wire::full_frame : 0));
-    const wire::Route& route = envelope.route;  // A frame begins with the empty one.
-    envelope.same_route = route.target_uid == 0 && route.sender_uid == 0 && route.target.empty();
-    batch.add(envelope, importance);
-    queue_.push_back(std::move(batch));
+    queue_.push_back(framed != nullptr ? std::move(*framed)
+                                       : start_frame(envelope, importance, busy ? wire::full_frame : 0));
     ++frames_started_;
   } else {
     envelope.same_route = is_last_route(envelope.route);
@@ -23,8 +28,9 @@ void Outbox::append(wire::Envelope& envelope, Importance importance) {
   if (envelope.body.size() >= wire::full_frame && envelope.kind <= wire::Kind::ask)
     large_bytes_ += envelope.body.size();
   if (!envelope.same_route || queue_.entries().back().count == 1) note_route(envelope.route);
-  if (envelope.id != 0 && envelope.id == queue_.entries().back().highest_ids.kept && envelope.kind == wire::Kind::send)
-    receipts_.push_back(envelope.id);
+  if (envelope.id == 0 || envelope.kind != wire::Kind::send || is_numbered(envelope)) return;
+  receipts_.push_back(envelope.id);
+  queue_.extend_back([this](Batch& last) { last.watermarks.receipts = ++receipts_added_; });
 }
 
 std::optional<Batch> Outbox::take() {
@@ -68,7 +74,7 @@ Outbox::Asks Outbox::take_all_pending() {
 
 std::vector<std::shared_ptr<Pending>> Outbox::take_receipts(std::uint64_t last) {
   std::vector<std::shared_ptr<Pending>> taken;
-  for (; !receipts_.empty() && receipts_.front() <= last; receipts_.pop_front()) {
+  for (; !receipts_.empty() && receipts_added_ - receipts_.size() < last; receipts_.pop_front()) {
     if (auto receipt = take_pending(receipts_.front())) taken.push_back(std::move(receipt));
   }
   return taken;

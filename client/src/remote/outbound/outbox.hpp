@@ -21,7 +21,14 @@ class Outbox {
   explicit Outbox(const InFlight& in_flight) : in_flight_(in_flight) {}
 
   /// Joins the open frame, or starts one. It sets `same_route`. A failure to allocate leaves the frames whole.
-  void append(wire::Envelope& envelope, Importance importance);
+  /// `framed` is what frame_if_large() has given for it, if anything.
+  void append(wire::Envelope& envelope, Importance importance, Batch* framed = nullptr);
+
+  /// A large envelope has a frame to itself, so that can be made without the Peer's lock.
+  static std::optional<Batch> frame_if_large(wire::Envelope& envelope, Importance importance) {
+    if (envelope.load() < wire::full_frame) return std::nullopt;
+    return start_frame(envelope, importance, 0);
+  }
 
   /// The oldest frame, open or not: an idle outbox sends at once, and a busy one has had time to fill it.
   std::optional<Batch> take();
@@ -42,7 +49,7 @@ class Outbox {
   std::shared_ptr<Pending> take_pending(std::uint64_t id);
   Asks take_all_pending();
 
-  /// Takes the receipts of the sends up to that id.
+  /// Takes the receipts up to that watermark.
   std::vector<std::shared_ptr<Pending>> take_receipts(std::uint64_t last);
 
   /// Some of what was in flight no longer is.
@@ -60,6 +67,7 @@ class Outbox {
   [[nodiscard]] std::size_t unanswered() const { return unanswered_; }
 
  private:
+  static Batch start_frame(wire::Envelope& envelope, Importance importance, std::size_t room);
   void note_route(const wire::Route& route);
   [[nodiscard]] bool is_last_route(const wire::Route& route) const;
 
@@ -67,7 +75,8 @@ class Outbox {
   PendingQueue<Batch> queue_;
   Asks pending_;
   std::size_t unanswered_ = 0;
-  std::deque<std::uint64_t> receipts_;
+  std::deque<std::uint64_t> receipts_;  // Their ids.
+  std::uint64_t receipts_added_ = 0;
   std::uint64_t frames_started_ = 0;
   std::size_t queued_count_ = 0;
   std::size_t large_bytes_ = 0;

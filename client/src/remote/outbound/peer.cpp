@@ -51,6 +51,8 @@ bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append) {
 
 PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit) {
   PostResult posted;
+  if (pending) envelope.id = commands_->next_id();
+  std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance_of(envelope));
   std::unique_lock lock(mutex_);
   const auto paused = pauses_.empty() ? pauses_.end() : pauses_.find(envelope.route.target);
   PausedTarget* const pause = paused == pauses_.end() ? nullptr : &paused->second;
@@ -61,11 +63,8 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
                                     hard.messages, " or ", format_size(hard.bytes), " (hard_limit)"))};
   }
   const bool taken = enqueue(lock, [&] {
-    if (pending) {
-      envelope.id = commands_->next_id();
-      if (!pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
-    }
-    outbox_.append(envelope, importance_of(envelope));
+    if (pending && !pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
+    outbox_.append(envelope, importance_of(envelope), framed ? &*framed : nullptr);
     if (pending) outbox_.add_pending(envelope.id, pending);
     posted.crowded = pause != nullptr || outbox_.bytes() >= wire::window;
     if (pause == nullptr) return;
@@ -78,12 +77,13 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
 
 bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Importance importance,
                            bool past_hard_limit) {
+  // The notice itself must get through, and the session ends at twice this.
+  if (!envelope.returned.empty() && backlog() >= backlog_limit(runtime_->options())) envelope.returned = {};
+  std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance);
   std::unique_lock lock(mutex_);
   if (session != session_) return true;
   if (!past_hard_limit && at_hard_limit(nullptr)) return false;
-  // The notice itself must get through, and the session ends at twice this.
-  if (!envelope.returned.empty() && outbox_.backlog() >= backlog_limit(runtime_->options())) envelope.returned = {};
-  enqueue(lock, [&] { outbox_.append(envelope, importance); });
+  enqueue(lock, [&] { outbox_.append(envelope, importance, framed ? &*framed : nullptr); });
   return true;
 }
 
@@ -175,12 +175,12 @@ std::shared_ptr<Channel::Listener> Peer::listener() const {
   return listener_.lock();
 }
 
-void Peer::report(const HighestIds& accepted) {
+void Peer::report(const Watermarks& accepted) {
   if (accepted == reported_ && !new_listener_) return;
   std::unique_lock lock(mutex_);
   const bool is_new = new_listener_.exchange(false);
   const auto listener = listener_.lock();
-  const auto receipts = outbox_.take_receipts(accepted.kept);
+  const auto receipts = outbox_.take_receipts(accepted.receipts);
   lock.unlock();
   const bool advanced = std::exchange(reported_, accepted).numbered != accepted.numbered;
   wake_all(receipts);

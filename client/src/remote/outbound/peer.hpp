@@ -79,7 +79,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   [[nodiscard]] std::shared_ptr<Channel::Listener> listener() const;
 
   /// The session is open, and the sends up to these have been accepted. Tells whoever has not heard so.
-  void report(const HighestIds& accepted);
+  void report(const Watermarks& accepted);
 
   /// Sets `filling`, and gives nothing, if the next frame should be left open until the next look.
   std::optional<Batch> take_frame(TimePoint now, bool& filling);
@@ -120,7 +120,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
 
   // Only the poll loop writes these.
   RelaxedAtomic<TimePoint> heard_{TimePoint()};
-  HighestIds reported_;
+  Watermarks reported_;
   InFlight in_flight_;
 
   mutable SpinLock mutex_;  // Guards the rest.

@@ -13,16 +13,16 @@ enum class Importance : std::uint8_t {
   mail,
 };
 
-/// The greatest ids among the sends that have one.
-struct HighestIds {
-  std::uint64_t numbered = 0;  ///< Of those that a Channel has sent.
-  std::uint64_t kept = 0;      ///< Of those with a receipt, whose sender keeps a copy.
+/// How far some frames go, in the two sequences whose senders are told what has been accepted.
+struct Watermarks {
+  std::uint64_t numbered = 0;  ///< The greatest number that a Channel has given.
+  std::uint64_t receipts = 0;  ///< How many sends with a receipt the outbox had taken by then.
 
-  void raise(const HighestIds& other) {
+  void raise(const Watermarks& other) {
     numbered = std::max(numbered, other.numbered);
-    kept = std::max(kept, other.kept);
+    receipts = std::max(receipts, other.receipts);
   }
-  bool operator==(const HighestIds&) const = default;
+  bool operator==(const Watermarks&) const = default;
 };
 
 /// What a session has sent and its peer has not acknowledged. Only the Session changes it; any thread may read it.
@@ -41,7 +41,7 @@ struct Batch {
   wire::Buffer bytes;
   std::size_t count = 0;
   Importance importance = Importance::none;
-  HighestIds highest_ids = {};
+  Watermarks watermarks = {};
 
   [[nodiscard]] std::size_t size() const { return bytes.size(); }
 
@@ -56,8 +56,7 @@ struct Batch {
     }
     ++count;
     importance = std::max(importance, its_importance);
-    if (envelope.id != 0 && envelope.kind == wire::Kind::send)
-      (envelope.route.target_uid == 0 ? highest_ids.numbered : highest_ids.kept) = envelope.id;
+    if (is_numbered(envelope)) watermarks.numbered = envelope.id;
   }
 };
 

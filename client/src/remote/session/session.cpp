@@ -89,7 +89,7 @@ void Session::take_ack(const Header& header, bool in_order) {
   for (; acknowledged_ < header.ack; ++acknowledged_) {
     in_flight_.bytes -= unacknowledged_.front().batch.bytes.size();
     in_flight_.count -= unacknowledged_.front().batch.count;
-    accepted_.raise(unacknowledged_.front().batch.highest_ids);
+    accepted_.raise(unacknowledged_.front().batch.watermarks);
     unacknowledged_.pop_front();
   }
 }

@@ -93,7 +93,7 @@ class Session {
   /// The frames up to this one are acknowledged, and whatever the peer said on accepting them has been heard.
   [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
 
-  [[nodiscard]] const HighestIds& accepted() const { return accepted_; }
+  [[nodiscard]] const Watermarks& accepted() const { return accepted_; }
   [[nodiscard]] Importance unacknowledged_importance() const;
   [[nodiscard]] bool peer_has_left() const { return peer_has_left_; }
   [[nodiscard]] TimePoint heard() const { return heard_; }
@@ -147,7 +147,7 @@ class Session {
   std::deque<Sent> unacknowledged_;
 
   std::uint64_t acknowledged_ = 0;
-  HighestIds accepted_;
+  Watermarks accepted_;
 
   std::uint64_t received_ = 0;
   std::size_t bytes_to_acknowledge_ = 0;

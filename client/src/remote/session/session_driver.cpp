@@ -114,9 +114,9 @@ void SessionDriver::settle() {
   if (inbound_) peer_->report(session_.accepted());
   const std::vector<Batch> unacknowledged = session_.take_unacknowledged();
   Peer::Leftovers leftovers = peer_->end_session();
-  HighestIds in_doubt;
+  Watermarks in_doubt;
   for (const Batch& batch : unacknowledged) {
-    if (ending.may_have_run()) in_doubt.raise(batch.highest_ids);
+    if (ending.may_have_run()) in_doubt.raise(batch.watermarks);
     give_up(batch, leftovers.asks, ending.reworded(text, ending.may_have_run()));
   }
   for (const Batch& batch : leftovers.unsent) give_up(batch, leftovers.asks, ending.reworded(text, false));

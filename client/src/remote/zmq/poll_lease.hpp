@@ -1,5 +1,9 @@
 #pragma once
 
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <mutex>
 
 #include "ask/current_turn.hpp"
@@ -28,12 +32,15 @@ class PollLease final : public IdleHook {
   // NOLINTNEXTLINE(bugprone-exception-escape): as on the loop's own thread, that ends the process
   Round poll(TimePoint now, Caller caller) noexcept override {
     if (owner_.get() == nullptr) return Round::none;
+    ThisThread& thread = this_thread();
+
+    // Heartbeats wait for whoever has the lease, so a thread of the user's must be as sure of a core as the loop's own.
+    if (thread.pool == nullptr && !is_scheduled_like_the_loop(now)) return Round::none;
     if (caller != Caller::idle_worker) end_watch();
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || owner_.get() == nullptr) return Round::none;
     if (handed_back_) handed_back_ = false;
 
-    ThisThread& thread = this_thread();
     const Scoped in_no_turn(current_turn(), {});
     const Scoped with_no_spares(thread.spares, nullptr);
     const Scoped never_blocking(thread.may_block, false);
@@ -49,6 +56,9 @@ class PollLease final : public IdleHook {
   }
 
   // The rest is for the loop.
+
+  /// Before the first offer().
+  void take_as_own_thread() { own_thread_ = gettid(); }
 
   /// `wait` must return soon after the last borrowed round.
   template <class Wait>
@@ -69,6 +79,17 @@ class PollLease final : public IdleHook {
   [[nodiscard]] bool handed_back() const { return handed_back_; }
 
  private:
+  [[nodiscard]] bool is_scheduled_like_the_loop(TimePoint now) const {
+    thread_local constinit TimePoint checked;
+    thread_local constinit pid_t compared_with = 0;
+    thread_local constinit bool alike = false;
+    const pid_t loop = own_thread_;
+    if (std::exchange(compared_with, loop) == loop && now - checked < std::chrono::milliseconds(1)) return alike;
+    checked = now;
+    return alike = sched_getscheduler(0) == sched_getscheduler(loop) &&
+                   getpriority(PRIO_PROCESS, 0) == getpriority(PRIO_PROCESS, static_cast<id_t>(loop));
+  }
+
   void end_watch() {
     if (watches_workers_ && watches_workers_.exchange(false)) on_watch_ended();
   }
@@ -76,6 +97,7 @@ class PollLease final : public IdleHook {
   std::mutex mutex_;
   RelaxedAtomic<Owner*> owner_;
   std::atomic<bool> handed_back_ = false;
+  std::atomic<pid_t> own_thread_ = 0;
 };
 
 }  // namespace askbus::detail

@@ -28,7 +28,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   ZmqPollLoop(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts,
               std::shared_ptr<PollLease> lease)
       : lease_(std::move(lease)),
-        loop_(std::make_shared<net::EventLoop>(runtime->log(), runtime->options().keys)),
+        loop_(std::make_shared<net::EventLoop>(runtime->log(), runtime->options().keys, runtime->options().spin)),
         driver_(*runtime, *loop_),
         sessions_(runtime, std::move(mounts), driver_, [weak = std::weak_ptr(loop_)] {
           if (const auto loop = weak.lock()) loop->poller.wake();
@@ -55,6 +55,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   void run(const std::stop_token& stop) {
     this_thread() = {.may_block = false, .runs_user_code = false};
     const std::stop_callback wake(stop, [this] { loop_->poller.wake(); });
+    lease_->take_as_own_thread();
     std::unique_lock held = lease_->hold();
 
     while (!stop.stop_requested()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "net/listener.hpp"
 #include "remote/session/session_manager.hpp"
 #include "remote/zmq/dialer.hpp"
@@ -29,6 +31,7 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
   void poll(TimePoint now) {
     if (listener_) listener_->tick(now);
     loop_.poller.read();
+    loop_.heap_pin.expire(now);
     if (now >= next_dialer_tick_) tick_dialers(now);
     next_listener_tick_ = listener_ ? listener_->tick(now) : never;
   }
@@ -63,7 +66,7 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
 
   void send(LinkId link, const wire::Header& header, std::string_view payload) override {
     const wire::Buffer head = wire::encode_frame(header);
-    zmq::message_t frame(head.size() + payload.size());
+    zmq::message_t frame = make_frame(head.size() + payload.size());
     head.view().copy(frame.data<char>(), head.size());
     payload.copy(frame.data<char>() + head.size(), payload.size());
     if (listener_ && !payload.empty()) listener_->tap_point().record(frame.to_string_view());
@@ -74,6 +77,12 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
 
  private:
   static TimePoint clock_now() { return std::chrono::steady_clock::now(); }
+
+  static zmq::message_t make_frame(std::size_t size) {
+    if (size < smallest_pooled_frame) return zmq::message_t(size);
+    const auto release = [](void* data, void* hint) { free_frame(data, std::bit_cast<std::size_t>(hint)); };
+    return {allocate_frame(size), size, release, std::bit_cast<void*>(size)};
+  }
 
   void tick_dialers(TimePoint now) {
     TimePoint next = never;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <askbus/detail/frame_pool.hpp>
+
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -55,9 +57,14 @@ class Buffer {
   [[nodiscard]] bool empty() const { return size_ == 0; }
 
  private:
+  struct Free {
+    void operator()(char* bytes) const { free_frame(bytes, size); }
+    std::size_t size;
+  };
+
   void grow(std::size_t needed);
 
-  std::unique_ptr<char[]> heap_;  // NOLINT(*-avoid-c-arrays): a vector would zero what is about to be written
+  std::unique_ptr<char, Free> heap_;
   char* data_ = nullptr;
   std::size_t size_ = 0;
   std::size_t capacity_ = 0;
