@@ -118,6 +118,7 @@ void watch(const Tap& command, View& view) {
     }
     loop.poller.wait(next);
     loop.poller.read();
+    loop.heap_pin.expire(std::chrono::steady_clock::now());
     view.flush();
   }
 }

@@ -80,7 +80,7 @@ struct EnvOptions {
   LogSink log = {};
 
   /// While traffic is dense, a thread that has run out of work spins for up to 300 µs before it sleeps, and meanwhile
-  /// libzmq's thread runs as SCHED_BATCH. False turns both off, as a CPU quota of under 4 cores does.
+  /// libzmq's thread runs as SCHED_BATCH. False turns both off, as a small CPU quota does.
   bool spin = true;
 };
 

@@ -68,8 +68,8 @@ void call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* 
     const bool unanswered = !delivery.deferred || delivery.deferred->settle();
     cell.receive(
         system_message::Threw{std::current_exception(), message.name, unanswered ? delivery.exit.reply_to : nullptr});
-    if (unanswered && delivery.deferred) delivery.deferred->close();
-    return;
+    if (!delivery.deferred) return;
+    if (unanswered) delivery.deferred->close();
   }
   if (delivery.deferred) return life.extras().drain.track(delivery.deferred);
   if (!delivery.coroutine) return delivery.exit.reply_to == nullptr ? delivery.exit.returned({}) : void();

@@ -7,8 +7,9 @@ namespace askbus::detail {
 namespace {
 
 std::shared_ptr<Recipient> out_of_reach(Runtime& runtime, const EnvId& env, std::string path, std::uint64_t uid) {
-  const Error why =
+  Error why =
       runtime.shutting_down() ? runtime.shutdown_error() : Error(ErrorCode::unreachable, "this env has no network");
+  if (env == runtime.id()) why = has_stopped();
   return std::make_shared<AbsentRecipient>(runtime.shared_from_this(), env, std::move(path), uid, why);
 }
 

@@ -34,10 +34,9 @@ const EnvId& RpcEnv::id() const { return wiring_->runtime->id(); }
 const std::string& RpcEnv::address() const { return wiring_->address; }
 
 RpcEndpointRef RpcEnv::add_endpoint(EndpointOptions options, std::unique_ptr<Factory> factory) {
-  const Runtime& runtime = *wiring().runtime;
-  if (runtime.shutting_down()) throw runtime.shutdown_error();
-  return RpcEndpointRef(
-      wiring().dispatcher->spawn(*wiring().dispatcher->user(), std::move(options), std::move(factory)));
+  Wiring& parts = wiring();
+  if (parts.runtime->shutting_down()) throw parts.runtime->shutdown_error();
+  return RpcEndpointRef(parts.dispatcher->spawn(*parts.dispatcher->user(), std::move(options), std::move(factory)));
 }
 
 RpcEndpointRef RpcEnv::setup_endpoint_ref(std::string_view uri) {

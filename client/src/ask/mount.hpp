@@ -57,7 +57,7 @@ class Mount {
     return std::nullopt;
   }
 
-  /// Sees each send with no uid first. Returns false if it is no mail, or has come before. Throws bad_message.
+  /// Sees each send with no uid first. Returns false if it is no mail, or has come before.
   virtual bool admit(const EnvId& /*from*/, const wire::Envelope& /*envelope*/) { return true; }
 
   /// Follows whatever admit() has held back, before any other mail does.

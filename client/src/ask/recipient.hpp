@@ -65,7 +65,7 @@ class Recipient {
 
   /// `watcher` is null for a stop.
   virtual void signal(Signal /*signal*/, const std::shared_ptr<Pending>& watcher) {
-    if (watcher) watcher->fail({ErrorCode::invalid_argument, "it is not an endpoint"});
+    if (watcher) watcher->fail({ErrorCode::invalid_argument, uri() + " is not an endpoint"});
   }
 
   [[nodiscard]] virtual bool has_room() const { return true; }

@@ -26,6 +26,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] const EnvOptions& options() const { return options_; }
   [[nodiscard]] const EnvId& id() const { return id_; }
   [[nodiscard]] const Log& log() const { return log_; }
+  void flush_log(std::function<void()> then) { sink_->flush(std::move(then)); }
   [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] TimePoint now() const { return engine_->now(); }
   DeadLetters& dead_letters() { return dead_letters_; }

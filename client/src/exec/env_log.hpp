@@ -15,9 +15,13 @@ class EnvLog : public std::enable_shared_from_this<EnvLog> {
  public:
   /// With no `sink`, warnings and errors go to standard error.
   EnvLog(LogSink sink, const std::string& env, std::shared_ptr<Executor> thread)
-      : standard_error_(log_to_stderr(env, LogLevel::warning)), sink_(std::move(sink)), thread_(std::move(thread)) {}
+      : threshold_(sink ? LogLevel::debug : LogLevel::warning),
+        standard_error_(log_to_stderr(env, LogLevel::warning)),
+        sink_(std::move(sink)),
+        thread_(std::move(thread)) {}
 
   void write(LogLevel level, std::string_view line) {
+    if (level < threshold_) return;
     if (this_thread().runs_user_code) return write_now(level, line);
     if (queued_ >= most_queued) return void(++dropped_);
     ++queued_;
@@ -29,6 +33,9 @@ class EnvLog : public std::enable_shared_from_this<EnvLog> {
         write_now(LogLevel::warning, concat(dropped, " lines were not logged, since the sink is too slow"));
     });
   }
+
+  /// Calls `then` once the sink has had the lines so far.
+  void flush(std::function<void()> then) { run_on(*thread_, std::move(then)); }
 
   [[nodiscard]] bool is_own_thread() const { return this_thread().serial_thread == thread_.get(); }
 
@@ -46,6 +53,7 @@ class EnvLog : public std::enable_shared_from_this<EnvLog> {
     (sink_ ? sink_ : standard_error_)(level, line);
   }
 
+  const LogLevel threshold_;
   const LogSink standard_error_;
   std::recursive_mutex mutex_;  // Guards the sink, which may itself cause a line.
   LogSink sink_;

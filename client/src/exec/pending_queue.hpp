@@ -18,11 +18,8 @@ class PendingQueue {
 
   [[nodiscard]] const std::deque<Entry>& entries() const { return entries_; }
 
-  void push_back(Entry entry) { insert(entries_.size(), std::move(entry)); }
-  void insert(std::size_t place, Entry entry) {
-    bytes_ += entries_.insert(entries_.begin() + static_cast<std::ptrdiff_t>(place), std::move(entry))->size();
-    ++size_;
-  }
+  void push_back(Entry entry) { count(entries_.emplace_back(std::move(entry))); }
+  void push_front(Entry entry) { count(entries_.emplace_front(std::move(entry))); }
 
   /// Lets `change` add to the last entry.
   template <class Change>
@@ -47,6 +44,11 @@ class PendingQueue {
   }
 
  private:
+  void count(const Entry& added) {
+    ++size_;
+    bytes_ += added.size();
+  }
+
   std::deque<Entry> entries_;
   RelaxedAtomic<std::size_t> size_;
   RelaxedAtomic<std::size_t> bytes_;

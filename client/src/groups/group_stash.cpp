@@ -9,7 +9,7 @@ void GroupStash::add(PendingQueue<Entry>& queue, Entry entry, bool at_front) {
   {
     const std::scoped_lock lock(mutex_);
     ++count_;
-    queue.insert(at_front ? 0 : queue.size(), std::move(entry));
+    at_front ? queue.push_front(std::move(entry)) : queue.push_back(std::move(entry));
   }
   move_up();
 }

@@ -56,11 +56,15 @@ bool TopicMount::admit(const EnvId& from, const wire::Envelope& envelope) {
   }
   if (envelope.type != Missed::askbus_type_name()) return true;
 
-  const auto [count, exact] = decoded<MissedOnTheWire>({.body = envelope.body}, nullptr);
+  MissedOnTheWire notice;
+  try {
+    notice = decoded<MissedOnTheWire>({.body = envelope.body}, nullptr);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then it stands for an unknown number
+  }
   if (missed_ && missed_->topic != topic) flush();
   if (!missed_) missed_ = {.topic = std::string(topic)};
-  missed_->count += count;
-  missed_->exact = missed_->exact && exact.value_or(false);
+  missed_->count += notice.count;
+  missed_->exact = missed_->exact && notice.exact.value_or(false);
   return false;
 }
 

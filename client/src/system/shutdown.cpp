@@ -73,6 +73,7 @@ class Shutdown : public RpcEndpoint {
     co_await until_done(std::move(given_up));
     runtime_.give_up();
     co_await until_done(when_handled(dead_letters_, by(10)));
+    co_await until_done(when_logged(by(10)));
     terminated_->reply({});
 
     co_await until_done(when_ended(user_, forever));
@@ -125,6 +126,12 @@ class Shutdown : public RpcEndpoint {
     auto posted = make_promise(system_, {}, deadline - now());
     outbound_.flush_extensions([posted] { posted->reply({}); });
     return Future<void>(std::move(posted));
+  }
+
+  Future<void> when_logged(TimePoint deadline) {
+    auto logged = make_promise(system_, {}, deadline - now());
+    runtime_.flush_log([logged] { logged->reply({}); });
+    return Future<void>(std::move(logged));
   }
 
   Task<> close_transport(TimePoint deadline) {

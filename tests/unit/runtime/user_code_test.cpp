@@ -40,14 +40,15 @@ TEST(LogSink, HoldsUpNoTrafficWhileItIsBlockedOnALineOfThePollLoop) {
   journal.wait_for("a session");
 }
 
+struct Reader : RpcEndpoint {
+  using Handles = Messages<std::string, Start>;
+  explicit Reader(Journal* journal) : journal(journal) {}
+  Task<> receive_and_reply(Start /*start*/) { co_await subscribe("log"); }
+  void receive(const std::string& line) const { journal->note(line); }
+  Journal* journal;
+};
+
 TEST(LogSink, MayPublishTheLinesOfThePollLoop) {
-  struct Reader : RpcEndpoint {
-    using Handles = Messages<std::string, Start>;
-    explicit Reader(Journal* journal) : journal(journal) {}
-    Task<> receive_and_reply(Start /*start*/) { co_await subscribe("log"); }
-    void receive(const std::string& line) const { journal->note(line); }
-    Journal* journal;
-  };
   Journal journal;
   const Bus bus;
   const auto reading = bus.env();

@@ -123,10 +123,12 @@ void ResolveQueue::found(UnresolvedEnv& unresolved, std::shared_ptr<Peer> peer) 
   const auto is_its_own = [&](const ParkedEnvelope& entry) {
     return entry.destination.unresolved.get() == &unresolved;
   };
-  const auto& in_line = parked_.entries();
-  auto place = static_cast<std::size_t>(std::ranges::find_if(in_line | std::views::reverse, is_its_own).base() -
-                                        in_line.begin());
-  for (ParkedEnvelope& entry : unresolved.parked.take_all()) parked_.insert(place++, std::move(entry));
+  std::deque<ParkedEnvelope> entries = parked_.take_all();
+  const auto place = std::ranges::find_if(entries | std::views::reverse, is_its_own).base();
+  const auto park = [this](ParkedEnvelope& entry) { parked_.push_back(std::move(entry)); };
+  std::for_each(entries.begin(), place, park);
+  std::ranges::for_each(unresolved.parked.take_all(), park);
+  std::for_each(place, entries.end(), park);
   move_up(lock, {});
 }
 
