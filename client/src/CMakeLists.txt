@@ -39,5 +39,5 @@ target_link_libraries(askbus_files PRIVATE PkgConfig::askbus_sodium)
 # In files that large g++ soon reaches its limits for inlining, which costs a local ask a tenth of its speed.
 foreach(room exec ask actor groups remote)
   target_compile_options(askbus_${room} PRIVATE
-    $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200 --param=max-inline-insns-auto=100>)
+    $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200 --param=max-inline-insns-auto=200>)
 endforeach()
