@@ -94,12 +94,12 @@ struct Scheduler : RpcEndpoint {
 };
 
 TEST(TimerCaptures, AreDestroyedInTheTurnOfTheirEndpoint) {
-  constexpr int count = 2000;
+  constexpr std::ptrdiff_t count = 2000;
   std::atomic<int> outside_turns = 0;
   std::latch gone(2 * count);
   RpcEnv env;
   const RpcEndpointRef scheduler = env.setup_endpoint<Scheduler>("scheduler");
-  for (int each = 0; each < count; ++each) {
+  for (std::ptrdiff_t each = 0; each < count; ++each) {
     scheduler.ask(Schedule{0ms, std::make_unique<Captured>(outside_turns, gone)}).get();
     scheduler.ask(Schedule{1h, std::make_unique<Captured>(outside_turns, gone)}).get().cancel();
   }

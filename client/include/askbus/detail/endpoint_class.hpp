@@ -36,9 +36,9 @@ struct Delivery {
 struct Handler {
   using Function = void (*)(RpcEndpoint&, Delivery&);
 
-  const Type* type;  ///< Null for RawMessage.
-  Function receive;
-  Function receive_and_reply;
+  const Type* type = nullptr;  ///< Null for RawMessage.
+  Function receive = nullptr;
+  Function receive_and_reply = nullptr;
   Signature signature;
 };
 

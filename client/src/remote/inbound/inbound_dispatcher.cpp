@@ -60,15 +60,14 @@ void InboundDispatcher::take(std::string_view envelopes, TimePoint now) {
       take_other(envelope, now);
       continue;
     }
-    if (envelope.route.target_uid == 0 && envelope.kind == Kind::send) {
-      if (Mount& mount = mounts_.at(envelope.route.target); !mount.admit(env_, envelope)) {
-        if (run.count > 0) deliver(run);
-        if (auto* const other = std::exchange(holding_back, &mount); other != nullptr && other != &mount)
-          other->flush();
-        continue;
-      }
-    }
-    if (holding_back != nullptr) std::exchange(holding_back, nullptr)->flush();
+    Mount* const mount =
+        envelope.route.target_uid == 0 && envelope.kind == Kind::send ? &mounts_.at(envelope.route.target) : nullptr;
+    Mount* const holder = mount != nullptr && !mount->admit(env_, envelope) ? mount : nullptr;
+    if (holder != nullptr && run.count > 0) deliver(run);
+    if (holding_back != nullptr && holding_back != holder) holding_back->flush();
+    holding_back = holder;
+    if (holder != nullptr) continue;
+
     run.bytes = {run.count == 0 ? start : run.bytes.data(), reader.rest().data()};
     if (run.count++ == 0) run.first = envelope;
     if (envelope.kind == Kind::ask) run.reply_channels.push_back(asks_->open_ask(envelope, now));
