@@ -26,7 +26,7 @@ Frame decode_frame(std::string_view bytes) {
 
 Buffer encode_frame(Header header, std::string_view payload) {
   Buffer frame;
-  frame.reserve(payload.size() + 64);
+  frame.reserve(payload.size() + 128);  // With the header, unless its names are long.
   detail::Writer out(frame);
   std::visit([&](auto& kind) { write_struct(out, kind, header.index()); }, header);
   frame.write(payload);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <bit>
-
 #include "net/listener.hpp"
 #include "remote/session/session_manager.hpp"
 #include "remote/zmq/dialer.hpp"
@@ -65,11 +63,9 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
   }
 
   void send(LinkId link, const wire::Header& header, std::string_view payload) override {
-    const wire::Buffer head = wire::encode_frame(header);
-    zmq::message_t frame = make_frame(head.size() + payload.size());
-    head.view().copy(frame.data<char>(), head.size());
-    payload.copy(frame.data<char>() + head.size(), payload.size());
-    if (listener_ && !payload.empty()) listener_->tap_point().record(frame.to_string_view());
+    wire::Buffer bytes = wire::encode_frame(header, payload);
+    if (listener_ && !payload.empty()) listener_->tap_point().record(bytes.view());
+    zmq::message_t frame = hand_over(std::move(bytes));
     if (const auto dialer = dialers_.find(link); dialer != dialers_.end())
       return dialer->second->send(std::move(frame));
     if (listener_) listener_->send(link, std::move(frame));
@@ -78,10 +74,22 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
  private:
   static TimePoint clock_now() { return std::chrono::steady_clock::now(); }
 
-  static zmq::message_t make_frame(std::size_t size) {
-    if (size < smallest_pooled_frame) return zmq::message_t(size);
-    const auto release = [](void* data, void* hint) { free_frame(data, std::bit_cast<std::size_t>(hint)); };
-    return {allocate_frame(size), size, release, std::bit_cast<void*>(size)};
+  /// A large frame is not copied, and its memory goes back to the pool.
+  static zmq::message_t hand_over(wire::Buffer bytes) {
+    if (bytes.size() < smallest_pooled_frame) return zmq::message_t(bytes.view());
+    struct Loan {
+      wire::Buffer bytes;
+      std::atomic<bool> lent = false;  // Orders the hand-over to libzmq's I/O thread where ThreadSanitizer can see it.
+    };
+    const auto give_back = [](void* /*data*/, void* loan) {
+      std::unique_ptr<Loan>(static_cast<Loan*>(loan))->lent.exchange(false);
+    };
+    auto loan = std::make_unique<Loan>();
+    loan->bytes = std::move(bytes);
+    // NOLINTNEXTLINE(*-const-cast): libzmq only reads it
+    zmq::message_t frame(const_cast<char*>(loan->bytes.view().data()), loan->bytes.size(), give_back, loan.get());
+    loan.release()->lent = true;
+    return frame;
   }
 
   void tick_dialers(TimePoint now) {
