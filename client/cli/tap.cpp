@@ -94,6 +94,22 @@ class Attachment final : detail::Dialer::Handler {
   detail::Dialer dialer_;
 };
 
+/// Envs spread their traffic over all the brokers behind a name. A name with one, or none yet, is left to be followed.
+std::set<std::string> brokers_behind(const std::string& name, const EnvOptions& options) try {
+  auto lookup = net::resolve_in_background(HostPort::parse(name), true, "dial");
+  if (lookup.wait_for(std::min<Duration>(options.connect_timeout, std::chrono::seconds(2))) ==
+      std::future_status::timeout)
+    return {name};
+  const std::vector<net::IpAddress> found = lookup.get();
+  std::set<std::string> addresses;
+  for (const net::IpAddress& each : found) {
+    if (each.ipv6 == found.front().ipv6) addresses.insert(each.numeric.to_string());
+  }
+  return addresses.size() > 1 ? addresses : std::set{name};
+} catch (const Error&) {
+  return {name};
+}
+
 void watch(const Tap& command, View& view) {
   Interrupts interrupts;
   Traffic traffic([&view](const Event& event) { view.show(event); });
@@ -101,7 +117,8 @@ void watch(const Tap& command, View& view) {
   std::list<Attachment> attachments;
   std::string addresses;
   for (const std::string& address : command.env.brokers) {
-    attachments.emplace_back(loop, address, command.env, traffic, view);
+    for (const std::string& each : brokers_behind(address, command.env))
+      attachments.emplace_back(loop, each, command.env, traffic, view);
     addresses += concat(addresses.empty() ? "" : " ", address);
   }
 

@@ -8,6 +8,7 @@
 
 #include "choices.hpp"
 #include "fuzz.hpp"
+#include "pooling.hpp"
 
 namespace askbus::fuzz {
 namespace {
@@ -156,6 +157,7 @@ void try_integers_as_reals(Choices& choose) {
 }  // namespace
 
 void try_input(std::string_view input) {
+  require(!pools_memory, "no pool hides a use after free from clang's AddressSanitizer");
   Choices choose(input);
   switch (choose.below(5)) {
     case 0: return try_bytes(choose.rest());

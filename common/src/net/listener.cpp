@@ -1,6 +1,7 @@
 #include "net/listener.hpp"
 
 #include "names.hpp"
+#include "net/tcp_info.hpp"
 
 namespace askbus::net {
 namespace {
@@ -253,7 +254,9 @@ void Listener::close_gone(TimePoint heard_before) {
 void Listener::check_silence() {
   std::vector<LinkId> silent;
   for (const auto& [id, link] : links_) {
-    if (now_ - link.info.heard >= link.info.timeout || link.overrun) {
+    // Once the connection has gone, its descriptor may be another's.
+    const bool is_quiet = now_ - link.info.heard >= link.info.timeout;
+    if ((is_quiet && (gone_.contains(id) || since_last_byte(link.descriptor) >= link.info.timeout)) || link.overrun) {
       silent.push_back(id);
     } else if (now_ - link.info.heard >= link.info.timeout / 5) {
       send(id, wire::encode_frame(wire::Ping{}).view());  // Finds a close whose hint was missed.

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "text.hpp"
+#include "thread.hpp"
 
 namespace askbus::net {
 namespace {
@@ -45,6 +46,15 @@ std::vector<IpAddress> resolve(const HostPort& address, bool anywhere, std::stri
                        "the option `keys` or `insecure`)"));
   }
   std::ranges::stable_partition(found, [](const IpAddress& each) { return !each.ipv6; });
+  return found;
+}
+
+// Nothing can interrupt getaddrinfo, so its thread is detached. It owns all that it touches.
+std::future<std::vector<IpAddress>> resolve_in_background(const HostPort& address, bool anywhere,
+                                                          std::string_view verb) {
+  std::packaged_task task([address, anywhere, kept = std::string(verb)] { return resolve(address, anywhere, kept); });
+  auto found = task.get_future();
+  is_literal(address) ? task() : start_thread(std::move(task)).detach();
   return found;
 }
 

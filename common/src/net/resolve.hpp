@@ -2,6 +2,7 @@
 
 #include <askbus/address.hpp>
 
+#include <future>
 #include <vector>
 
 namespace askbus::net {
@@ -19,6 +20,10 @@ struct IpAddress {
 /// The IP addresses that `address` stands for, IPv4 first. It can take seconds, unless is_literal(). Throws
 /// unreachable if there is none, and denied for one beyond loopback unless `anywhere`. `verb` words the error.
 std::vector<IpAddress> resolve(const HostPort& address, bool anywhere, std::string_view verb);
+
+/// The same, with a future that nobody need wait for: dropping it leaves a name server that hangs behind.
+std::future<std::vector<IpAddress>> resolve_in_background(const HostPort& address, bool anywhere,
+                                                          std::string_view verb);
 
 bool is_literal(const HostPort& address);
 

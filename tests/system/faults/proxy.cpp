@@ -40,7 +40,9 @@ int connect_to(const std::string& address) {
 class Proxy::Connection {
  public:
   Connection(int near, int far, Proxy& proxy)
-      : ends_{near, far}, copiers_{std::thread(copy, near, far, &proxy), std::thread(copy, far, near, &proxy)} {}
+      : ends_{near, far},
+        copiers_{std::thread(&Connection::copy, this, near, far, &proxy),
+                 std::thread(&Connection::copy, this, far, near, &proxy)} {}
 
   ~Connection() {
     for (const int end : ends_) shutdown(end, SHUT_RDWR);
@@ -51,16 +53,20 @@ class Proxy::Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
+  std::atomic<bool> dark = false;
+
  private:
-  static void copy(int from, int to, Proxy* proxy) {
+  void copy(int from, int to, Proxy* proxy) const {
     const int on = 1;
     setsockopt(to, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     std::array<char, 16384> chunk{};
     for (ssize_t count = 0; (count = read(from, chunk.data(), chunk.size())) > 0;) {
+      if (dark) continue;
+      if (proxy->rate_ > 0) std::this_thread::sleep_for(std::chrono::microseconds(count * 1'000'000 / proxy->rate_));
       proxy->note({chunk.data(), static_cast<std::size_t>(count)});
       if (send(to, chunk.data(), static_cast<std::size_t>(count), MSG_NOSIGNAL) != count) break;
     }
-    shutdown(to, SHUT_WR);
+    if (!dark) shutdown(to, SHUT_WR);
   }
 
   std::array<int, 2> ends_;
@@ -88,6 +94,7 @@ void Proxy::forward_to(const std::string& address) {
     for (int near = 0; (near = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
       if (const int far = connect_to(address); far >= 0) {
         const std::scoped_lock lock(mutex_);
+        ++connections_made_;
         connections_.emplace_back(near, far, *this);
       } else {
         close(near);
@@ -106,6 +113,11 @@ void Proxy::note(std::string_view carried) {
 std::string Proxy::recording() const {
   const std::scoped_lock lock(recording_mutex_);
   return recording_;
+}
+
+void Proxy::go_dark() {
+  const std::scoped_lock lock(mutex_);
+  for (Connection& connection : connections_) connection.dark = true;
 }
 
 std::size_t Proxy::cut() {

@@ -31,6 +31,13 @@ class Proxy {
   /// Breaks every connection, wherever it is in a frame, and loses what is on its way. Returns how many there were.
   std::size_t cut();
 
+  /// The connections that are open now stay so, and pass nothing more, not even their end. New ones work.
+  void go_dark();
+
+  /// For each connection, each way. Call it before forward_to().
+  void limit_rate(std::size_t bytes_a_second) { rate_ = bytes_a_second; }
+
+  [[nodiscard]] std::size_t connections_made() const { return connections_made_; }
   [[nodiscard]] std::size_t bytes_carried() const { return bytes_carried_; }
 
  private:
@@ -41,6 +48,8 @@ class Proxy {
   int listener_;
   std::string address_;
   std::atomic<std::size_t> bytes_carried_ = 0;
+  std::atomic<std::size_t> connections_made_ = 0;
+  std::size_t rate_ = 0;
   bool records_ = false;
   mutable std::mutex recording_mutex_;
   std::string recording_;

@@ -11,9 +11,13 @@ namespace askbus::detail {
 Links::Links(LinkDriver& dialler, const EnvOptions& options) : dialler_(dialler), options_(options) {
   for (const std::string& address : options.brokers) {
     if (std::ranges::any_of(links_, [&](const auto& link) { return link.second.address == address; })) continue;
-    brokers_.push_back(dialler.dial(address, wire::Role::broker));
-    links_[brokers_.back()] = {.driver = &dialler_, .address = address, .to_broker = true};
+    add_broker(dialler.dial(address, wire::Role::broker), address);
   }
+}
+
+void Links::add_broker(LinkId id, const std::string& address) {
+  brokers_.push_back(id);
+  links_[id] = {.driver = &dialler_, .address = address, .to_broker = true};
 }
 
 const Link* Links::find(LinkId id) const {

@@ -21,6 +21,7 @@ class Links final : public BrokerLinks {
   /// The link to the env at `address`, which is dialled if there is none. Asking keeps it redialling.
   const Link& dial(const std::string& address, TimePoint now);
 
+  void add_broker(LinkId id, const std::string& address);
   void came_up(LinkDriver& driver, LinkId id, const LinkInfo& far_end, TimePoint now);
 
   /// Returns the link as it was.

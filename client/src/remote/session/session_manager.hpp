@@ -25,6 +25,9 @@ class SessionManager {
   /// Answers `done` once a broker has taken this env and the others have had their chance.
   void when_registered(std::shared_ptr<Pending> done, TimePoint now);
 
+  /// One more has been found behind a name. Its link is about to come up.
+  void add_broker(LinkId link, const std::string& address) { links_.add_broker(link, address); }
+
   void on_up(LinkDriver& driver, LinkId link, const LinkInfo& far_end, TimePoint now);
 
   /// Also for each failure to bring a dialled link up.

@@ -1,16 +1,17 @@
 #pragma once
 
+#include <deque>
 #include <future>
-#include <optional>
+#include <list>
+#include <set>
 
-#include "net/resolve.hpp"
-#include "net/socket.hpp"
+#include "remote/zmq/connection.hpp"
 
 namespace askbus::detail {
 
-/// The dialling side of one link: it resolves, connects, says hello, pings, and when the link fails starts over.
-/// It belongs to its loop's thread.
-class Dialer {
+/// The dialling side of one link. It resolves a name, races its addresses, and greets the first that answers. When the
+/// link fails it starts over, and while it is only silent it dials beside it. It belongs to its loop's thread.
+class Dialer final : Connection::Owner {
  public:
   class Handler {
    public:
@@ -18,87 +19,82 @@ class Dialer {
     virtual void on_up(LinkId link, const LinkInfo& far_end) = 0;
     virtual void on_frame(LinkId link, const wire::Frame& frame) = 0;
 
-    /// After the link's last frame, and for each attempt that fails. The code is `unreachable` unless it was refused.
+    /// After the link's last frame, and whenever all attempts have failed. The code is `unreachable` unless it was
+    /// refused.
     virtual void on_down(LinkId link, const Error& why, bool on_purpose) = 0;
 
     /// tick() must be called before the loop waits again.
     virtual void on_tick_due() = 0;
+
+    /// False if another link has, or is about to have, whoever is there.
+    [[nodiscard]] virtual bool may_use(const Dialer& /*dialer*/, const net::IpAddress& /*address*/) const {
+      return true;
+    }
   };
 
-  struct Setup {
-    HostPort address;
-    LinkInfo self;
-    std::optional<wire::Role> far_role;  ///< Without it, either a broker or an env will do.
-    bool insecure = false;
-    Duration heartbeat = std::chrono::seconds(1);
-    Duration timeout = std::chrono::seconds(10);
-    Duration longest_pause = std::chrono::milliseconds(250);  ///< Between attempts, and pings before a welcome.
-  };
-
-  Dialer(net::EventLoop& loop, Setup setup, Handler& handler);
-
-  /// Says bye, if the link is up.
-  ~Dialer();
-  Dialer(const Dialer&) = delete;
-  Dialer& operator=(const Dialer&) = delete;
+  Dialer(net::EventLoop& loop, DialSetup setup, Handler& handler);
 
   [[nodiscard]] LinkId id() const { return id_; }
+  [[nodiscard]] const DialSetup& setup() const { return setup_; }
+
+  /// The one that has said hello, if any.
+  [[nodiscard]] Connection* connection() const { return chosen_.get(); }
+  [[nodiscard]] bool is_up() const { return chosen_ && chosen_->state() == Connection::State::up; }
+
+  /// As of the last tick(): nothing has come for two heartbeats, or for so long that the link is to be replaced.
+  [[nodiscard]] bool is_quiet() const { return silence_ >= 2 * setup_.heartbeat; }
+  [[nodiscard]] bool is_dark() const { return silence_ >= longest_silence(); }
 
   /// Drops the frame unless the link is up.
-  void send(zmq::message_t frame);
+  void send(zmq::message_t frame) {
+    if (is_up()) chosen_->send(frame);
+  }
 
   /// Returns when to call it next.
   TimePoint tick(TimePoint now);
 
-  /// Whether destroying it would have to wait for a name server.
-  [[nodiscard]] bool resolving() const;
-
  private:
-  struct Break {
-    Error why;
-    bool on_purpose = false;
-    bool try_next_key = false;
+  struct Attempt {
+    std::unique_ptr<Connection> connection;
+    std::size_t keys_tried;
   };
 
-  /// A public key that the far end may have.
-  struct Candidate {
-    std::string key;
-    Rights rights;
-  };
+  void on_welcome(const LinkInfo& far_end) override;
+  void on_frame(const wire::Frame& frame) override { handler_.on_frame(id_, frame); }
+  void on_change() override { handler_.on_tick_due(); }
 
-  [[nodiscard]] Duration longest_pause() const;
-  void attempt(TimePoint now);
-  void offer_key();
-  void on_failed_handshake(int event, int value);
-  void connect(const net::IpAddress& address, TimePoint now);
-  bool read();
-  void take(const wire::Frame& frame);
-  void take_welcome(const wire::Welcome& welcome);
-  void on_event(int event, int value);
-  void say(const wire::Header& header);
-  void transmit(zmq::message_t& frame);
-  void break_off(ErrorCode code, std::string_view why, bool on_purpose = false);
-  void start_over(const Break& cause, TimePoint now);
+  [[nodiscard]] Duration longest_silence() const;
+  TimePoint look_up(TimePoint now);
+  void queue_attempts(TimePoint now);
+  TimePoint race(TimePoint now);
+  void connect(const net::IpAddress& address, std::size_t keys_tried, TimePoint now);
+  void choose(TimePoint now);
+  void stop_dialling();
+  void fail(const Error& why, TimePoint now, const net::IpAddress* at);
+  void plan_lookup(const Error& why, TimePoint now);
 
   net::EventLoop& loop_;
-  Setup setup_;
+  DialSetup setup_;
   Handler& handler_;
-  LinkId id_;
+  const LinkId id_;
+  std::vector<Connection::ServerKey> keys_;  // Tried in turn, since an address does not say whose it is.
+  std::size_t first_key_ = 0;
 
-  std::future<std::vector<net::IpAddress>> addresses_;
-  std::size_t attempts_ = 0;
-  std::vector<Candidate> candidates_;  // Tried in turn, since an address does not say whose it is.
-  std::size_t candidate_ = 0;
-  std::size_t candidates_tried_ = 0;
-  Duration pause_{};
+  std::future<std::vector<net::IpAddress>> lookup_;
+  std::vector<net::IpAddress> addresses_;  // From the last one.
+  bool all_taken_ = false;                 // By other links.
+  TimePoint lookup_began_;
+  TimePoint next_lookup_;
+  std::deque<net::IpAddress> untried_;
   TimePoint next_attempt_;
-
-  std::unique_ptr<net::Socket> socket_;  // One for each attempt: libzmq's own redialling loses or misdelivers frames.
-  bool up_ = false;
-  std::optional<Break> broken_;
-  TimePoint heard_;
-  bool heard_since_tick_ = false;
-  TimePoint next_ping_;
+  std::list<Attempt> attempts_;
+  std::set<std::string> failed_;  // Since that was last reported.
+  bool refused_ = false;          // Since the last lookup.
+  HostPort last_greeted_;
+  bool was_welcomed_ = false;  // There.
+  Duration silence_{};
+  Duration pause_{};
+  std::unique_ptr<Connection> chosen_;
 };
 
 }  // namespace askbus::detail

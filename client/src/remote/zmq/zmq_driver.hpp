@@ -2,7 +2,7 @@
 
 #include "net/listener.hpp"
 #include "remote/session/session_manager.hpp"
-#include "remote/zmq/dialer.hpp"
+#include "remote/zmq/broker_dialers.hpp"
 
 namespace askbus::detail {
 
@@ -39,28 +39,22 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
   void close() {
     if (listener_) listener_->say_bye();
     listener_ = nullptr;
+    brokers_ = {};
     dialers_.clear();
   }
 
   LinkId dial(const std::string& address, wire::Role role) override {
-    const Dialer::Setup setup{.address = HostPort::parse(address),
-                              .self = self_,
-                              .far_role = role,
-                              .insecure = options_.insecure,
-                              .heartbeat = options_.heartbeat,
-                              .timeout = options_.peer_timeout,
-                              .longest_pause = std::min(options_.reconnect_grace / 8, options_.heartbeat / 4)};
-    auto dialer = std::make_unique<Dialer>(loop_, setup, static_cast<Dialer::Handler&>(*this));
-    const LinkId id = dialer->id();
-    dialers_[id] = std::move(dialer);
-    on_tick_due();
-    return id;
+    const DialSetup setup{.address = HostPort::parse(address),
+                          .self = self_,
+                          .far_role = role,
+                          .insecure = options_.insecure,
+                          .heartbeat = options_.heartbeat,
+                          .timeout = options_.peer_timeout,
+                          .longest_pause = std::min(options_.reconnect_grace / 8, options_.heartbeat / 4)};
+    return add_dialer(setup);
   }
 
-  void hang_up(LinkId link) override {
-    auto dialer = std::move(dialers_.extract(link).mapped());
-    if (dialer->resolving()) retired_.push_back(std::move(dialer));
-  }
+  void hang_up(LinkId link) override { dialers_.erase(link); }
 
   void send(LinkId link, const wire::Header& header, std::string_view payload) override {
     wire::Buffer bytes = wire::encode_frame(header, payload);
@@ -92,22 +86,46 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
     return frame;
   }
 
+  LinkId add_dialer(const DialSetup& setup) {
+    auto dialer = std::make_unique<Dialer>(loop_, setup, static_cast<Dialer::Handler&>(*this));
+    if (setup.far_role == wire::Role::broker) brokers_.add(*dialer);
+    on_tick_due();
+    const LinkId id = dialer->id();
+    dialers_[id] = std::move(dialer);
+    return id;
+  }
+
   void tick_dialers(TimePoint now) {
-    TimePoint next = never;
-    for (const auto& [id, dialer] : dialers_) next = std::min(next, dialer->tick(now));
-    std::erase_if(retired_, [](const auto& dialer) { return !dialer->resolving(); });
-    next_dialer_tick_ = next;
+    next_dialer_tick_ = never;
+    for (const auto& [id, dialer] : dialers_) {
+      const TimePoint next = dialer->tick(now);  // First, since it may call on_tick_due().
+      next_dialer_tick_ = std::min(next_dialer_tick_, next);
+    }
   }
 
   // Dialer::Handler
-  void on_up(LinkId link, const LinkInfo& far_end) override { sessions_->on_up(*this, link, far_end, clock_now()); }
+  void on_up(LinkId link, const LinkInfo& far_end) override {
+    if (const auto found = dialers_.find(link); found != dialers_.end() && far_end.role == wire::Role::broker) {
+      const Dialer& dialer = *found->second;
+      if (spares_.erase(link) > 0) sessions_->add_broker(link, dialer.setup().address.to_string());
+      if (brokers_.came_up(dialer, far_end.incarnation)) spares_[add_dialer(dialer.setup())] = false;
+    }
+    sessions_->on_up(*this, link, far_end, clock_now());
+  }
+
+  [[nodiscard]] bool may_use(const Dialer& dialer, const net::IpAddress& address) const override {
+    return dialer.setup().far_role != wire::Role::broker ||
+           brokers_.may_use(dialer, address, spares_.contains(dialer.id()));
+  }
   void on_frame(LinkId link, const wire::Frame& frame) override {
     if (listener_ && frame.as<wire::SessionHeader>() != nullptr && !frame.payload.empty())
       listener_->tap_point().record(frame);
     sessions_->on_frame(link, frame, clock_now());
   }
   void on_down(LinkId link, const Error& why, bool on_purpose) override {
-    sessions_->on_down(link, why, on_purpose, clock_now());
+    const auto spare = spares_.find(link);
+    if (spare == spares_.end()) return sessions_->on_down(link, why, on_purpose, clock_now());
+    if (why.code() != ErrorCode::unreachable && !std::exchange(spare->second, true)) loop_.log.warning(why.what());
   }
   void on_tick_due() override { next_dialer_tick_ = {}; }
 
@@ -129,7 +147,8 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
   SessionManager* sessions_ = nullptr;
   std::unique_ptr<net::Listener> listener_;
   std::unordered_map<LinkId, std::unique_ptr<Dialer>> dialers_;
-  std::vector<std::unique_ptr<Dialer>> retired_;
+  BrokerDialers brokers_;
+  std::map<LinkId, bool> spares_;  // They have yet to find a broker. Each with whether it has logged a refusal.
   TimePoint next_dialer_tick_;
   TimePoint next_listener_tick_;
 };

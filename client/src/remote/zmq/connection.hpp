@@ -1,0 +1,98 @@
+#pragma once
+
+#include "net/resolve.hpp"
+#include "net/socket.hpp"
+#include "remote/outbound/remote_recipient.hpp"
+
+namespace askbus::detail {
+
+/// What is dialled, and as whom.
+struct DialSetup {
+  HostPort address;
+  LinkInfo self;
+  std::optional<wire::Role> far_role;  ///< Without it, either a broker or an env will do.
+  bool insecure = false;
+  Duration heartbeat = std::chrono::seconds(1);
+  Duration timeout = std::chrono::seconds(10);
+  Duration longest_pause = std::chrono::milliseconds(250);  ///< Between attempts, and pings before a welcome.
+};
+
+/// One socket to one IP address, from its connect to its end. It is never redialled, since libzmq's own redialling
+/// loses or misdelivers frames. It belongs to its loop's thread.
+class Connection {
+ public:
+  enum class State : std::uint8_t {
+    connecting,
+    ready,     ///< ZeroMQ's handshake is done, and the listener does not yet know who this is.
+    greeting,  ///< It has said hello.
+    up,
+  };
+
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    virtual void on_welcome(const LinkInfo& far_end) = 0;
+    virtual void on_frame(const wire::Frame& frame) = 0;
+
+    /// It is ready, or has broken. It cannot be destroyed from within this call.
+    virtual void on_change() = 0;
+  };
+
+  /// A public key that the far end may have.
+  struct ServerKey {
+    std::string key;
+    Rights rights;
+  };
+
+  struct Break {
+    Error why;
+    bool on_purpose = false;
+    bool may_be_the_key = false;
+  };
+
+  /// `key` is null without keys. Throws if it cannot have a socket.
+  Connection(net::EventLoop& loop, const DialSetup& setup, net::IpAddress address, const ServerKey* key, Owner& owner,
+             TimePoint now);
+
+  /// Says bye, if it is up.
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  [[nodiscard]] const net::IpAddress& address() const { return address_; }
+  [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] const std::optional<Break>& broken() const { return broken_; }
+
+  /// When the last byte came, as of the last tick().
+  [[nodiscard]] TimePoint heard() const { return heard_; }
+
+  void say_hello(TimePoint now);
+  void send(zmq::message_t& frame);
+  void break_off(ErrorCode code, std::string_view why, bool on_purpose = false);
+
+  /// Returns when to call it next.
+  TimePoint tick(TimePoint now);
+
+ private:
+  bool read();
+  void take(const wire::Frame& frame);
+  void take_welcome(const wire::Welcome& welcome);
+  void on_event(int event, int value);
+  void on_failed_handshake(int event, int value);
+  void say(const wire::Header& header);
+
+  net::EventLoop& loop_;
+  const DialSetup& setup_;
+  const net::IpAddress address_;
+  const ServerKey* const key_;
+  Owner& owner_;
+  net::Socket socket_;
+  int descriptor_ = -1;
+  State state_ = State::connecting;
+  std::optional<Break> broken_;
+  TimePoint heard_;
+  bool heard_since_tick_ = false;
+  TimePoint next_ping_;
+};
+
+}  // namespace askbus::detail
