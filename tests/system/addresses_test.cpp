@@ -7,8 +7,8 @@
 #include <csignal>
 
 #include "support/bus.hpp"
+#include "support/proxy.hpp"
 #include "support/scratch.hpp"
-#include "system/faults/proxy.hpp"
 #include "system/programs.hpp"
 #include "wire/frame.hpp"
 
@@ -33,7 +33,7 @@ TEST(AConnection, ThatGoesDarkIsReplacedAndNothingIsLost) {
   const Bus bus;
   const auto server = bus.env({.name = "server"});
   server->setup_endpoint<Tally>("tally");
-  faults::Proxy proxy;
+  Proxy proxy;
   proxy.forward_to(bus.address());
   RpcEnv client({.brokers = {proxy.address()}, .log = no_log});
   const RpcEndpointRef tally = client.setup_endpoint_ref("askbus://server/user/tally");
@@ -51,7 +51,7 @@ TEST(AConnection, IsKeptWhileALongFrameIsOnItsWayInEitherDirection) {
   const Bus bus;
   const auto server = bus.env({.name = "server", .peer_timeout = 60s});
   server->setup_endpoint<Echo>("echo");
-  faults::Proxy proxy;
+  Proxy proxy;
   proxy.limit_rate(256 * kib);
   proxy.forward_to(bus.address());
   RpcEnv client({.brokers = {proxy.address()}, .log = no_log});
@@ -63,7 +63,7 @@ TEST(AConnection, IsKeptWhileALongFrameIsOnItsWayInEitherDirection) {
 
 TEST(ALink, OutlastsItsTimeoutWhileTheBytesOfAFrameArrive) {
   const Broker broker({.listen = "127.0.0.1:0", .log = no_log});
-  faults::Proxy proxy;
+  Proxy proxy;
   proxy.limit_rate(256 * kib);
   proxy.forward_to(broker.address());
   zmq::context_t context;
@@ -85,7 +85,7 @@ TEST(ALink, OutlastsItsTimeoutWhileTheBytesOfAFrameArrive) {
 
 TEST(TwoAddressesOfOneBroker, AreOneBroker) {
   const Bus bus;
-  faults::Proxy proxy;
+  Proxy proxy;
   proxy.forward_to(bus.address());
   const auto server = bus.env({.name = "server", .brokers = {proxy.address()}, .heartbeat = 100ms});
   server->setup_endpoint<Echo>("echo");

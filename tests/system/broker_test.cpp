@@ -135,7 +135,7 @@ class BrokerHttp : public testing::Test {
 
   /// All that comes back, until the connection closes.
   [[nodiscard]] std::string exchange(std::string_view request) const {
-    const net::Descriptor connection(faults::connect_to(http), "connect");
+    const net::Descriptor connection(connect_to(http), "connect");
     send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL);
     std::string response;
     for (char byte = 0; recv(connection.get(), &byte, 1, 0) > 0;) response += byte;
@@ -241,7 +241,7 @@ TEST_F(BrokerHttp, OutlivesRequestsThatAreMalformedEndlessOrNeverMade) {
   EXPECT_THAT(exchange(noise(4096)), Not(HasSubstr(" 200 ")));
   EXPECT_THAT(exchange("GET /healthz"), Not(HasSubstr(" 200 ")));
   std::list<net::Descriptor> silent;
-  for (int count = 0; count < 200; ++count) silent.emplace_back(faults::connect_to(http), "connect");
+  for (int count = 0; count < 200; ++count) silent.emplace_back(connect_to(http), "connect");
   EXPECT_THAT(get("/healthz"), HasSubstr(" 200 "));
 }
 
@@ -256,7 +256,7 @@ TEST_F(BrokerHttp, RefusesARequestOfMoreThan16Kib) {
 }
 
 TEST_F(BrokerHttp, CutsARequestThatTricklesIn) {
-  const net::Descriptor connection(faults::connect_to(http), "connect");
+  const net::Descriptor connection(connect_to(http), "connect");
   const std::string request = "GET /healthz HTTP/1.1\r\nX: " + std::string(300, 'x');  // Half a minute's worth.
   pollfd closed{.fd = connection.get(), .events = POLLRDHUP};
   EXPECT_TRUE(std::ranges::any_of(request, [&](char byte) {
@@ -269,7 +269,7 @@ TEST_F(BrokerHttp, KeepsANinthRequestWaitingUntilOneOfEightIsCut) {
   const TimePoint start = std::chrono::steady_clock::now();
   std::list<net::Descriptor> unfinished;
   for (int count = 0; count < 8; ++count) {
-    send(unfinished.emplace_back(faults::connect_to(http), "connect").get(), "GET", 3, MSG_NOSIGNAL);
+    send(unfinished.emplace_back(connect_to(http), "connect").get(), "GET", 3, MSG_NOSIGNAL);
   }
   EXPECT_THAT(get("/healthz"), HasSubstr(" 200 "));
   EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));

@@ -7,9 +7,9 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "faults/proxy.hpp"
 #include "net/descriptor.hpp"
 #include "support/process.hpp"
+#include "support/proxy.hpp"
 #include "wire/envelope.hpp"
 #include "wire/frame.hpp"
 
@@ -18,7 +18,7 @@ namespace askbus::test {
 /// A TCP connection that knows as much of ZeroMQ's framing as a DEALER without keys needs.
 class RawLink {
  public:
-  explicit RawLink(const std::string& address) : socket_(faults::connect_to(address), "connect") {
+  explicit RawLink(const std::string& address) : socket_(connect_to(address), "connect") {
     const timeval patience{.tv_sec = Process::patience / std::chrono::seconds(1), .tv_usec = 0};
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     const int on = 1;

@@ -2,8 +2,8 @@
 #include <csignal>
 #include <list>
 
-#include "faults/proxy.hpp"
 #include "programs.hpp"
+#include "support/proxy.hpp"
 #include "support/scratch.hpp"
 #include "text.hpp"
 
@@ -296,7 +296,7 @@ TEST_F(Secured, ACaptureShowsWhatAPlainLinkCarriesAndNothingOfAKeyedOne) {
   const std::string word = joined(Words(100, "confidential"), " ");
   const auto capture = [&](const Words& listener_keys, const Words& dialler_keys) {
     start(here(Words{program("askbus-broker"), "--listen", "127.0.0.1:0"} + listener_keys));
-    faults::Proxy relay;
+    Proxy relay;
     relay.record();
     relay.forward_to(address);
     const Words through_relay = Words{"--broker", relay.address()} + dialler_keys;

@@ -1,5 +1,4 @@
 get_target_property(built system_tests SOURCES)
-target_sources(system_tests PRIVATE proxy.cpp)
 if(NOT built MATCHES "system/faults/") # ASKBUS_TEST_FILES has left these tests out.
   return()
 endif()

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "cluster.hpp"
-#include "proxy.hpp"
+#include "support/proxy.hpp"
 #include "text.hpp"
 
 namespace askbus::test::faults::failures_test {

@@ -8,6 +8,7 @@
 #include "support/errors.hpp"
 #include "support/greetings.hpp"
 #include "support/own_address.hpp"
+#include "support/proxy.hpp"
 #include "support/routes.hpp"
 #include "wire/frame.hpp"
 
@@ -113,25 +114,20 @@ TEST_F(EnvNames, GoBackToAnEnvWhoseMachineCrashedOnceTheOldLinkTimesOut) {
 }
 
 TEST_F(EnvNames, ThatWereTakenDuringAnOutageAreReportedAndTriedForAgain) {
-  // The poll loop logs the loss of its broker, so holding that line up keeps the env away for as long as needed.
-  std::latch away(1);
-  std::latch may_return(1);
+  Proxy way;
+  way.forward_to(address_);
   EnvOptions options = named("shop");
-  options.log = [&](LogLevel /*level*/, std::string_view line) {
-    if (!line.starts_with("lost the broker") || away.try_wait()) return;
-    away.count_down();
-    may_return.wait();
-  };
+  options.brokers = {way.address()};
   RpcEnv shop(options);
   shop.setup_endpoint<Greeter>("greeter");
   Events events(shop);
+  way.refuse(true);
   broker_.reset();
-  away.wait();
+  EXPECT_TRUE(is_error(events.expect<Error>(), unreachable, {way.address()}));
   broker_.emplace(BrokerOptions{.listen = address_, .log = no_log});
   {
     const RpcEnv usurper(named("shop"));
-    may_return.count_down();
-    EXPECT_TRUE(is_error(events.expect<Error>(), unreachable, {address_}));
+    way.refuse(false);
     EXPECT_TRUE(is_error(events.expect<Error>(), name_taken, {"\"shop\""}));
   }
   RpcEnv customer(named(""));

@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-namespace askbus::test::faults {
+namespace askbus::test {
 
 /// Opens a TCP connection to an IPv4 `host:port`, and returns its descriptor or -1.
 int connect_to(const std::string& address);
@@ -27,6 +27,9 @@ class Proxy {
 
   /// Begins to accept connections.
   void forward_to(const std::string& address);
+
+  /// While it does, it closes new connections at once.
+  void refuse(bool refuses) { refuses_ = refuses; }
 
   /// Breaks every connection, wherever it is in a frame, and loses what is on its way. Returns how many there were.
   std::size_t cut();
@@ -49,6 +52,7 @@ class Proxy {
   std::string address_;
   std::atomic<std::size_t> bytes_carried_ = 0;
   std::atomic<std::size_t> connections_made_ = 0;
+  std::atomic<bool> refuses_ = false;
   std::size_t rate_ = 0;
   bool records_ = false;
   mutable std::mutex recording_mutex_;
@@ -58,4 +62,4 @@ class Proxy {
   std::jthread acceptor_;
 };
 
-}  // namespace askbus::test::faults
+}  // namespace askbus::test

@@ -1,4 +1,4 @@
-#include "proxy.hpp"
+#include "support/proxy.hpp"
 
 #include <askbus/address.hpp>
 
@@ -12,7 +12,7 @@
 #include <system_error>
 #include <utility>
 
-namespace askbus::test::faults {
+namespace askbus::test {
 namespace {
 
 int open_socket() { return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }
@@ -92,7 +92,7 @@ Proxy::~Proxy() {
 void Proxy::forward_to(const std::string& address) {
   acceptor_ = std::jthread([this, address] {
     for (int near = 0; (near = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
-      if (const int far = connect_to(address); far >= 0) {
+      if (const int far = refuses_ ? -1 : connect_to(address); far >= 0) {
         const std::scoped_lock lock(mutex_);
         ++connections_made_;
         connections_.emplace_back(near, far, *this);
@@ -125,4 +125,4 @@ std::size_t Proxy::cut() {
   return std::exchange(connections_, {}).size();
 }
 
-}  // namespace askbus::test::faults
+}  // namespace askbus::test
