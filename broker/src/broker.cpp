@@ -33,7 +33,7 @@ class Broker::Server final : net::Listener::Handler {
                    .name = options.cluster,
                    .incarnation = new_incarnation(),
                    .max_message_size = options.max_message_size,
-                   .features = wire::syncs},
+                   .features = wire::broker_features},
                   *this),
         directory_(listener_, options.reconnect_grace, now_, options.cluster),
         thread_(start_thread([this](const std::stop_token& stop) { run(stop); })) {}
@@ -82,6 +82,7 @@ class Broker::Server final : net::Listener::Handler {
   }
 
   void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
+  void on_silent(LinkId link, Duration silence) override { directory_.on_silent(link, silence); }
   void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) override {
     directory_.on_closed(link, on_purpose, now_, now_ - env.heard);
   }
@@ -91,7 +92,9 @@ class Broker::Server final : net::Listener::Handler {
     if (!target && frame.as<wire::SessionHeader>() != nullptr) ++loop_.meter.frames_unroutable;
     if (!target) return;
     if (!frame.payload.empty()) listener_.tap_point().record(whole.to_string_view());
-    listener_.send(*target, std::move(whole));
+    const wire::SessionHeader& header = *frame.as<wire::SessionHeader>();
+    const Lane lane = Lane::of(header.from, header);
+    listener_.send(*target, std::move(whole), lane);
   }
 
   TimePoint now_ = std::chrono::steady_clock::now();

@@ -1,5 +1,7 @@
 #include "directory.hpp"
 
+#include <ranges>
+
 #include "text.hpp"
 
 namespace askbus::broker {
@@ -29,11 +31,9 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now, Duration 
   holders_.erase(holder);
   groups_.on_closed(env.info.name, on_purpose, silence);
 
-  const wire::Buffer notice = wire::encode_frame(
-      wire::Presence{.name = env.info.name, .incarnation = env.info.incarnation, .status = Status::closed});
   for (const auto& [contact, vouches] : env.contacts) {
     envs_.at(contact).contacts.erase(link);
-    links_.send(contact, notice.view());
+    tell(contact, {env.info.name, env.info.incarnation, Status::closed});
   }
 
   forget_expected(now);
@@ -45,11 +45,16 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now, Duration 
   for (const LinkId claimant : env.claimants) claim_name(claimant);
 }
 
+void Directory::on_silent(LinkId link, Duration silence) {
+  const Env& env = envs_.at(link);
+  for (const LinkId contact : std::views::keys(env.contacts)) tell_silence(contact, env.info, silence);
+}
+
 std::optional<LinkId> Directory::on_frame(LinkId link, const wire::Frame& frame, TimePoint now) {
   if (const auto* header = frame.as<wire::SessionHeader>()) return route(link, *header, now);
   if (const auto* locate = frame.as<wire::Locate>()) {
     const bool allowed = envs_.at(link).info.rights.may_talk_to(locate->name);
-    allowed ? tell_presence(link, locate->name, now) : forbid(link, {locate->name, 0, Status::denied});
+    allowed ? tell_presence(link, locate->name, now) : tell(link, {locate->name, 0, Status::denied});
   }
   if (frame.as<wire::Pong>() != nullptr) refuse_claimants(envs_.at(link));
   groups_.on_frame(envs_.at(link).info.name, frame);
@@ -63,8 +68,8 @@ void Directory::review_rights() {
     std::erase_if(env.contacts, [this, link = link, &info = env.info](const auto& contact) {
       Env& other = envs_.at(contact.first);
       if (!contact.second || other.info.rights.removed() || info.rights.may_talk_to(other.info.name)) return false;
-      forbid(link, {other.info.name, other.info.incarnation, Status::revoked});
-      forbid(contact.first, {info.name, info.incarnation, Status::revoked});
+      tell(link, {other.info.name, other.info.incarnation, Status::revoked});
+      tell(contact.first, {info.name, info.incarnation, Status::revoked});
       other.contacts.erase(link);
       return true;
     });
@@ -94,6 +99,7 @@ void Directory::replace(LinkId old_link, LinkId link) {
   for (const auto& [contact, vouches] : env.contacts) {
     auto& theirs = envs_.at(contact).contacts;
     theirs[link] = theirs.extract(old_link).mapped();
+    tell_silence(contact, env.info, {});  // The old link may have lost a reset.
   }
   groups_.on_closed(env.info.name, false, {});
   links_.reject(old_link, {ErrorCode::unreachable, "a newer link from the same env has replaced this one"});
@@ -109,7 +115,8 @@ void Directory::refuse_claimants(Env& holder) {
 
 std::optional<LinkId> Directory::route(LinkId from, const wire::SessionHeader& header, TimePoint now) {
   const auto refuse = [&](Status status) {
-    return forbid(from, {header.to, header.to_incarnation, status}), std::nullopt;
+    tell(from, {header.to, header.to_incarnation, status});
+    return std::nullopt;
   };
   const bool opens = header.peer_token == 0;
   if (opens && !envs_.at(from).info.rights.may_talk_to(header.to)) return refuse(Status::denied);
@@ -136,8 +143,14 @@ bool Directory::connect(LinkId from, LinkId to, bool opens) {
   return true;
 }
 
-void Directory::forbid(LinkId link, const wire::Presence& presence) {
-  if (presence.name.size() <= max_name_length) links_.send(link, wire::encode_frame(presence).view());
+void Directory::tell(LinkId link, const wire::Presence& presence) {
+  if (presence.name.size() <= max_name_length)
+    links_.send_behind(presence.name, link, wire::encode_frame(presence).view());
+}
+
+void Directory::tell_silence(LinkId link, const LinkInfo& about, Duration silence) {
+  if (envs_.at(link).info.has(wire::vouching))
+    tell(link, {about.name, about.incarnation, Status::silent, wire::to_milliseconds(silence)});
 }
 
 void Directory::tell_presence(LinkId link, std::string_view name, TimePoint now) {
@@ -150,7 +163,7 @@ void Directory::tell_presence(LinkId link, std::string_view name, TimePoint now)
   } else if (now < settled_ || expected_.contains(name)) {
     presence.status = Status::unknown;
   }
-  links_.send(link, wire::encode_frame(presence).view());
+  tell(link, presence);
 }
 
 void Directory::forget_expected(TimePoint now) {

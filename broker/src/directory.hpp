@@ -23,6 +23,9 @@ class Directory {
   /// `silence` is how long the link had not been heard.
   void on_closed(LinkId link, bool on_purpose, TimePoint now, Duration silence = {});
 
+  /// Tells the env's contacts, who count on this broker to say when it no longer vouches for it.
+  void on_silent(LinkId link, Duration silence);
+
   /// Returns the link to forward the frame to, if there is one.
   std::optional<LinkId> on_frame(LinkId link, const wire::Frame& frame, TimePoint now);
 
@@ -45,7 +48,8 @@ class Directory {
   void refuse_claimants(Env& holder);
   std::optional<LinkId> route(LinkId from, const wire::SessionHeader& header, TimePoint now);
   bool connect(LinkId from, LinkId to, bool opens);
-  void forbid(LinkId link, const wire::Presence& presence);
+  void tell(LinkId link, const wire::Presence& presence);
+  void tell_silence(LinkId link, const LinkInfo& about, Duration silence);
   void tell_presence(LinkId link, std::string_view name, TimePoint now);
   void forget_expected(TimePoint now);
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "flow/link_queue.hpp"
 #include "keys/rules.hpp"
 #include "wire/frame.hpp"
 
@@ -34,6 +35,8 @@ struct LinkInfo {
   std::string knows_us_as = {};  ///< On a link that was dialled: its name for this side's key.
   std::uint64_t features = 0;
 
+  Duration heartbeat = std::chrono::hours(1);  ///< On a link that came in: how often it pings, if it has said.
+
   Duration timeout = std::chrono::seconds(10);  ///< On a link that came in: how long it may be silent,
   TimePoint heard = {};                         ///< and when it last was not.
 
@@ -44,10 +47,17 @@ struct LinkInfo {
                   .incarnation = greeting.incarnation,
                   .max_message_size = std::min<std::size_t>(greeting.max_message_size, largest_max_message_size),
                   .rights = rights,
-                  .principal = std::string(rights.name())};
-    if constexpr (requires { greeting.features; }) info.features = greeting.features;
+                  .principal = std::string(rights.name()),
+                  .features = greeting.features};
+    if constexpr (requires { greeting.heartbeat_ms; }) {
+      // Whoever is vouched for must be missed if it falls silent.
+      if (info.has(wire::vouching))
+        info.heartbeat = std::min<Duration>(wire::from_milliseconds(greeting.heartbeat_ms), std::chrono::minutes(10));
+    }
     return info;
   }
+
+  [[nodiscard]] bool has(wire::Feature feature) const { return wire::has(features, feature); }
 
   /// Whether this is the env that `header` claims to come from.
   [[nodiscard]] bool wrote(const wire::SessionHeader& header) const {
@@ -93,6 +103,9 @@ class InboundLinks {
 
   /// Never blocks. If the frame cannot go, the link is closed soon after.
   virtual void send(LinkId link, std::string_view frame) = 0;
+
+  /// The same, behind the frames of `env` that wait for the link.
+  virtual void send_behind(std::string_view /*env*/, LinkId link, std::string_view frame) { send(link, frame); }
 
   /// Whether so much waits for the link that whatever can be told later should be.
   [[nodiscard]] virtual bool congested(LinkId /*link*/) const { return false; }

@@ -9,7 +9,7 @@ namespace {
 
 /// A window in the outbox, and one each for a name and an address that are being looked up. The last is for the
 /// inbox, whose limit is small here, and for the messages that cross each line.
-constexpr std::size_t most_backlog = 4 * wire::window;
+constexpr std::size_t most_backlog = 4 * wire::usual_window;
 
 std::string name_letter(std::size_t number, const Letter& letter) {
   return concat(letter.asked ? "ask m" : "message m", number, " to ", letter.stream.to, "/", letter.stream.endpoint);

@@ -21,8 +21,12 @@ class BrokerProcess final : public Process {
   void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
 
   void on_frame(LinkId link, const wire::Frame& frame, std::string_view whole) override {
-    if (const auto target = directory_.on_frame(link, frame, world().now())) send(*target, whole);
+    const std::optional<LinkId> target = directory_.on_frame(link, frame, world().now());
+    const auto* const header = frame.as<wire::SessionHeader>();
+    if (target) send(*target, whole, Lane::of(header->from, *header));
   }
+
+  void on_silent(LinkId link, Duration silence) override { directory_.on_silent(link, silence); }
 
   void on_down(LinkId link, const Error& /*why*/, bool on_purpose) override {
     directory_.on_closed(link, on_purpose, world().now(), silence());

@@ -4,10 +4,12 @@
 
 namespace askbus::simulation {
 
-Cluster::Cluster(World& world, Tamper tamper, bool has_groups)
-    : world_(world), has_groups_(has_groups), network_(world, std::move(tamper)) {
+Cluster::Cluster(World& world, Tamper tamper, Traffic traffic)
+    : world_(world),
+      has_groups_(traffic == Traffic::groups),
+      network_(world, std::move(tamper), traffic == Traffic::heavy) {
   std::vector<std::string> addresses;
-  for (int left = world.one_of({has_groups ? 1 : 0, 1, 1, 2, 2, 3}); left > 0; --left) {
+  for (int left = world.one_of({has_groups_ ? 1 : 0, 1, 1, 2, 2, 3}); left > 0; --left) {
     brokers_.push_back(&network_.add_machine(concat("broker", brokers_.size() + 1)));
     addresses.push_back(brokers_.back()->address());
   }

@@ -4,11 +4,17 @@
 
 namespace askbus::simulation {
 
+enum class Traffic : std::uint8_t {
+  plain,
+  groups,  ///< Topics and services, beside the rest.
+  heavy,   ///< Large messages and floods, on paths that are narrow or long.
+};
+
 /// The machines of one run. The seed decides how many there are, which envs listen or use the brokers, and the
 /// limits of their inboxes.
 class Cluster {
  public:
-  Cluster(World& world, Tamper tamper, bool has_groups);
+  Cluster(World& world, Tamper tamper, Traffic traffic);
   ~Cluster();
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;

@@ -69,6 +69,8 @@ class EnvProcess : public Process, LinkDriver {
     sessions_->on_frame(link, frame, world().now());
   }
 
+  void on_silent(LinkId link, Duration silence) override { sessions_->on_silent(link, silence, world().now()); }
+
   void on_down(LinkId link, const Error& why, bool on_purpose) override {
     sessions_->on_down(link, why, on_purpose, world().now());
   }
@@ -79,7 +81,7 @@ class EnvProcess : public Process, LinkDriver {
 
   using Process::send;
   void send(LinkId link, const wire::Header& header, std::string_view payload) override {
-    send(link, wire::encode_frame(header, payload).view());
+    send(link, wire::encode_frame(header, payload).view(), Lane::to_receiver_of(header));
   }
 
   bool woken_ = false;

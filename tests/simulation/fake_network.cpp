@@ -6,6 +6,15 @@
 namespace askbus::simulation {
 namespace {
 
+Duration time_to_carry(const Path& way, std::size_t bytes) { return Duration(1s) * bytes / way.rate; }
+
+/// A queue that is over its bound drops session frames, but not resets.
+bool may_be_mishandled(std::string_view frame) {
+  const wire::Frame decoded = wire::decode_frame(frame);
+  const auto* const header = decoded.as<wire::SessionHeader>();
+  return header != nullptr && Lane::of(header->from, *header).worth != Worth::vital;
+}
+
 std::string describe_news(const wire::Frame& frame) {
   if (const auto* join = frame.as<wire::Join>())
     return concat("join ", join->id, " ", join->name, " aged ", join->age_ms);
@@ -31,8 +40,14 @@ Machine& FakeNetwork::add_machine(std::string name) {
 
 Path& FakeNetwork::path(const Machine& from, const Machine& to) {
   const auto [entry, added] = paths_.try_emplace({&from, &to});
-  if (added) entry->second.latency = 20us + world_.up_to(world_.one_of<Duration>({200us, 2ms, 15ms}));
-  return entry->second;
+  Path& way = entry->second;
+  if (!added) return way;
+  way.latency = 20us + world_.up_to(world_.one_of<Duration>({200us, 2ms, 15ms}));
+  if (!is_narrow_) return way;
+  way.latency += world_.one_of<Duration>({0ms, 0ms, 25ms});
+  way.rate = world_.one_of<std::size_t>({125'000, 1'250'000, 1'250'000, 100'000'000});
+  way.buffer = world_.one_of({4 * kib, 64 * kib, 4 * mib});
+  return way;
 }
 
 std::shared_ptr<Socket> FakeNetwork::connect(Process& owner, const std::string& address) {
@@ -56,7 +71,7 @@ void FakeNetwork::send(const std::shared_ptr<Socket>& socket, std::string frame)
   if (frame.empty()) return;
 
   const Path& way = path(*socket->here, *socket->there);
-  if (now < std::max(way.muted, way.erratic) && wire::decode_frame(frame).as<wire::SessionHeader>() != nullptr) {
+  if (now < std::max(way.muted, way.erratic) && may_be_mishandled(frame)) {
     if (now < way.muted || world_.one_in(4)) {
       if (world_.tracing()) world_.trace(socket->here->name, " > ", socket->there->name, " DROPPED ", describe(frame));
       return;
@@ -66,7 +81,13 @@ void FakeNetwork::send(const std::shared_ptr<Socket>& socket, std::string frame)
       if (world_.one_in(2)) return;
     }
   }
-  deliver(socket->far_end, in_order(*socket), std::move(frame));
+  const TimePoint arrival = in_order(*socket, frame.size());
+  deliver(socket->far_end, arrival, std::move(frame));
+}
+
+TimePoint FakeNetwork::room_at(const Socket& socket) {
+  const Path& way = path(*socket.here, *socket.there);
+  return way.rate == 0 ? TimePoint() : way.busy - time_to_carry(way, way.buffer);
 }
 
 void FakeNetwork::close(Socket& socket, bool tell) {
@@ -91,9 +112,11 @@ void FakeNetwork::cut(const Machine& first, const Machine& second, bool tell_sec
   }
 }
 
-TimePoint FakeNetwork::in_order(Socket& from) {
-  const Path& way = path(*from.here, *from.there);
-  const TimePoint arrival = std::max(world_.now(), way.stalled) + way.latency + world_.up_to(way.latency / 2);
+TimePoint FakeNetwork::in_order(Socket& from, std::size_t bytes) {
+  Path& way = path(*from.here, *from.there);
+  if (way.rate != 0) way.busy = std::max(world_.now(), way.busy) + time_to_carry(way, bytes);
+  const TimePoint arrival =
+      std::max({world_.now(), way.busy, way.stalled}) + way.latency + world_.up_to(way.latency / 2);
   return from.last_arrival = std::max(from.last_arrival, arrival);
 }
 
@@ -108,8 +131,8 @@ void FakeNetwork::deliver(const std::weak_ptr<Socket>& to, TimePoint time, std::
 
 std::string describe(std::string_view frame) {
   constexpr std::array kinds{"hello", "welcome", "reject", "ping", "pong", "bye", "locate"};
-  constexpr std::array statuses{"here", "unknown", "absent", "closed"};
-  constexpr std::array flags{" probe", " answer", " gap", " goodbye", " reset", " urge"};
+  constexpr std::array statuses{"here", "unknown", "absent", "closed", "denied", "cut off", "revoked", "silent"};
+  constexpr std::array flags{" probe", " answer", " gap", " goodbye", " reset", " urge", " full", " quiet"};
   const wire::Frame decoded = wire::decode_frame(frame);
   if (const auto* presence = decoded.as<wire::Presence>()) {
     return concat("presence of ", presence->name, "#", presence->incarnation, ": ",

@@ -32,6 +32,10 @@ struct Socket {
 /// How the way from one machine to another stands. Each fault lasts until its time.
 struct Path {
   Duration latency = {};
+  std::size_t rate = 0;    ///< Bytes a second, for all its connections together. 0 is no limit.
+  std::size_t buffer = 0;  ///< With so many bytes waiting for that, its sockets are full.
+  TimePoint busy = {};     ///< Until then it carries what it has been given.
+
   TimePoint stalled = {};   ///< Nothing gets through until then, and nothing is lost.
   TimePoint muted = {};     ///< Session frames are dropped.
   TimePoint erratic = {};   ///< Session frames are dropped, repeated, or overtaken.
@@ -44,7 +48,8 @@ using Tamper = std::function<void(const Machine& from, std::string& frame)>;
 /// Connections between machines. As with TCP, a sender learns that one is cut at the latest when it next sends.
 class FakeNetwork {
  public:
-  FakeNetwork(World& world, Tamper tamper) : world_(world), tamper_(std::move(tamper)) {}
+  FakeNetwork(World& world, Tamper tamper, bool is_narrow)
+      : world_(world), tamper_(std::move(tamper)), is_narrow_(is_narrow) {}
 
   World& world() { return world_; }
   Machine& add_machine(std::string name);
@@ -52,6 +57,9 @@ class FakeNetwork {
 
   std::shared_ptr<Socket> connect(Process& owner, const std::string& address);
   void send(const std::shared_ptr<Socket>& socket, std::string frame);
+
+  /// When the socket will next take a frame. send() itself never refuses one.
+  TimePoint room_at(const Socket& socket);
 
   /// With `tell`, the far end hears of it after the last frame.
   void close(Socket& socket, bool tell = true);
@@ -61,11 +69,12 @@ class FakeNetwork {
   void cut(const Machine& first, const Machine& second, bool tell_second);
 
  private:
-  TimePoint in_order(Socket& from);
+  TimePoint in_order(Socket& from, std::size_t bytes = 0);
   void deliver(const std::weak_ptr<Socket>& to, TimePoint time, std::string frame);
 
   World& world_;
   Tamper tamper_;
+  bool is_narrow_;                           // Paths have rates.
   std::map<std::string, Machine> machines_;  // By address.
   std::map<std::pair<const Machine*, const Machine*>, Path> paths_;
   std::vector<std::shared_ptr<Socket>> sockets_;  // Those that are open.

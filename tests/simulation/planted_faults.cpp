@@ -104,6 +104,12 @@ void send_to_members_with_no_receipt(Parts& frame) {
   }
 }
 
+void forget_the_pieces(Parts& frame) { frame.header.features &= ~std::uint64_t{wire::pieces}; }
+
+void lose_resent_pieces(Parts& frame) {
+  if (frame.resent) blank_out(frame, wire::Kind::piece);
+}
+
 /// Has `change` work on the header of each frame of that kind, on any link.
 template <class Kind>
 Tamper on_each(std::function<void(Kind&)> change) {
@@ -151,6 +157,9 @@ std::vector<PlantedFault> planted_faults() {
       {"AFullInboxPausesNobody", bounded, backpressure, at_the_source(never_pause)},
       {"APauseNeverEnds", bounded, liveness, at_the_source(never_resume)},
       {"ARefusalLacksItsMessage", bounded, no_silent_loss, at_the_source(refuse_without_the_message)},
+
+      {"LargeMessagesGoWhole", calm, holds_nobody_up, at_the_source(forget_the_pieces), heavy},
+      {"ResentPiecesAreLost", bounded, once_and_in_order, at_the_source(lose_resent_pieces), heavy},
 
       {"PublicationsHaveNoNumbers", cut_off, publications_once, at_the_source(forget_the_numbers_of_publications),
        groups},

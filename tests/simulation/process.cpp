@@ -5,7 +5,10 @@ namespace askbus::simulation {
 Process::Process(FakeNetwork& network, Machine& machine, wire::Role role, bool listens)
     : network_(network),
       machine_(machine),
-      self_{.role = role, .name = machine.name, .incarnation = world().new_incarnation()},
+      self_{.role = role,
+            .name = machine.name,
+            .incarnation = world().new_incarnation(),
+            .features = role == wire::Role::broker ? wire::broker_features : wire::env_features},
       listens_(listens) {
   world().trace(self_.name, "#", self_.incarnation, " STARTS");
 }
@@ -23,8 +26,11 @@ void Process::arrive(const std::shared_ptr<Socket>& socket, std::string frame) {
 
 void Process::exit(Exit how) {
   world().trace(self_.name, how == Exit::bye ? " EXITS" : how == Exit::killed ? " IS KILLED" : " LOSES POWER");
-  for (const auto& [id, link] : std::exchange(links_, {})) {
-    if (how == Exit::bye && link.up) say(link.socket, wire::Bye{});
+  for (auto& [id, link] : std::exchange(links_, {})) {
+    if (how != Exit::bye || !link.up) continue;
+    link.queue.drop_window();
+    drain(link);
+    say(link.socket, wire::Bye{});
   }
   network_.close_all(*this, how != Exit::power_cut);
   machine_.process = nullptr;
@@ -33,17 +39,36 @@ void Process::exit(Exit how) {
 void Process::admit(LinkId id) {
   Link& link = links_.at(id);
   link.up = true;
+  link.queue.use_window();
   say(link.socket,
-      wire::Welcome{.role = self_.role, .name = self_.name, .incarnation = self_.incarnation, .features = wire::syncs});
+      wire::Welcome{
+          .role = self_.role, .name = self_.name, .incarnation = self_.incarnation, .features = self_.features});
 }
 
 void Process::reject(LinkId id, const Error& why) {
   say(links_.extract(id).mapped().socket, wire::Reject{.code = to_string(why.code()), .text = why.what()});
 }
 
-void Process::send(LinkId id, std::string_view frame) {
-  const auto link = links_.find(id);
-  if (link != links_.end() && link->second.up) network_.send(link->second.socket, std::string(frame));
+void Process::send(LinkId id, std::string_view frame, Lane lane) {
+  constexpr std::size_t most_queued = 2 * mib;  // Far below a real broker's, so that runs reach it.
+  const auto found = links_.find(id);
+  if (found == links_.end() || !found->second.up) return;
+  Link& link = found->second;
+  std::string bytes(frame);
+  if (link.queue.send(bytes, lane, world().now(), [&](std::string& each) { return transmit(link, each); })) return;
+  if (lane.worth != Worth::vital && link.address.empty() && link.queue.bytes() >= most_queued)
+    return world().trace(self_.name, " has no room for ", describe(frame));
+  link.queue.push(std::move(bytes), lane);
+}
+
+bool Process::transmit(const Link& link, std::string& frame) {
+  if (network_.room_at(*link.socket) > world().now()) return false;
+  network_.send(link.socket, std::move(frame));
+  return true;
+}
+
+void Process::drain(Link& link) {
+  link.queue.drain(world().now(), [&](std::string& each) { return transmit(link, each); });
 }
 
 LinkId Process::start_dialling(const std::string& address) {
@@ -73,7 +98,10 @@ void Process::turn() {
   tick_links();
   const TimePoint next = end_turn();
   if (machine_.process.get() != this) return;
-  for (const auto& [id, link] : links_) wake_at(link.due);
+  for (const auto& [id, link] : links_) {
+    wake_at(std::min(link.due, silent_at(link)));
+    if (link.queue.waits_for_socket()) wake_at(network_.room_at(*link.socket));
+  }
   wake_at(next);
 }
 
@@ -92,16 +120,20 @@ void Process::read(const std::shared_ptr<Socket>& socket, const std::string& byt
 
   Link& link = found->second;
   link.heard = world().now();
+  link.said_silent = false;
   if (const auto* welcome = frame.as<wire::Welcome>()) {
     link.up = true;
     link.pause = {};
+    link.queue.use_window();
     on_welcome(id, LinkInfo::from(*welcome));
   } else if (const auto* rejection = frame.as<wire::Reject>()) {
     break_off(id, {*parse_error_code(rejection->code), std::string(rejection->text)});
   } else if (frame.as<wire::Bye>() != nullptr) {
     break_off(id, {ErrorCode::unreachable, "it said bye"}, true);
-  } else if (frame.as<wire::Ping>() != nullptr) {
-    say(socket, wire::Pong{});
+  } else if (const auto* ping = frame.as<wire::Ping>()) {
+    say(socket, wire::Pong{ping->number});
+  } else if (const auto* pong = frame.as<wire::Pong>(); pong != nullptr && pong->number != 0) {
+    link.queue.take_pong(*pong, world().now());
   } else if (link.up) {
     on_frame(id, frame, bytes);
   }
@@ -119,13 +151,21 @@ void Process::tick_links() {
   const TimePoint now = world().now();
   std::vector<LinkId> silent;
   for (auto& [id, link] : links_) {
+    if (link.up) drain(link);
+    if (now >= silent_at(link)) {
+      link.said_silent = true;
+      on_silent(id, now - link.heard);
+    }
     if (now < link.due) continue;
     link.due = now + (link.up || link.address.empty() ? defaults_.heartbeat : defaults_.heartbeat / 4);
     if (!link.socket) {
       link.socket = network_.connect(*this, link.address);
       link.socket->link = id;
       link.heard = now;
-      say(link.socket, wire::Hello{.name = self_.name, .incarnation = self_.incarnation});
+      say(link.socket, wire::Hello{.name = self_.name,
+                                   .incarnation = self_.incarnation,
+                                   .features = self_.features,
+                                   .heartbeat_ms = wire::to_milliseconds(defaults_.heartbeat)});
     } else if (now - link.heard >= defaults_.peer_timeout) {
       silent.push_back(id);
     } else if (!link.address.empty() || now - link.heard >= defaults_.peer_timeout / 5) {
@@ -135,6 +175,10 @@ void Process::tick_links() {
   for (const LinkId id : silent) {
     if (links_.contains(id)) break_off(id, {ErrorCode::unreachable, "it fell silent"});
   }
+}
+
+TimePoint Process::silent_at(const Link& link) const {
+  return link.up && !link.said_silent ? link.heard + 2 * defaults_.heartbeat : never;
 }
 
 void Process::say(const std::shared_ptr<Socket>& socket, const wire::Header& header) {
@@ -150,6 +194,7 @@ void Process::break_off(LinkId id, const Error& why, bool on_purpose) {
   } else {
     network_.close(*std::exchange(link.socket, nullptr));
     link.up = false;
+    link.queue = {};
     link.pause = std::clamp<Duration>(2 * link.pause, 5ms, defaults_.heartbeat / 4);
     link.due = world().now() + (why.code() == ErrorCode::unreachable ? link.pause : defaults_.heartbeat);
   }

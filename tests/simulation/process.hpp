@@ -9,7 +9,8 @@
 namespace askbus::simulation {
 
 /// One run of an env or a broker. It stands in for the poll loop, the Dialers and the Listener, which own real
-/// sockets, and keeps their rules for hellos, pings, silence and redialling at the default settings.
+/// sockets, and keeps their rules for hellos, pings, silence and redialling at the default settings. Its queues are the
+/// real ones.
 class Process : public InboundLinks, public std::enable_shared_from_this<Process> {
  public:
   Process(FakeNetwork& network, Machine& machine, wire::Role role, bool listens);
@@ -30,13 +31,18 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
 
   void admit(LinkId id) override;
   void reject(LinkId id, const Error& why) override;
-  void send(LinkId id, std::string_view frame) override;
+  void send(LinkId id, std::string_view frame) override { send(id, frame, {}); }
+  void send_behind(std::string_view env, LinkId id, std::string_view frame) override {
+    send(id, frame, Lane::of(env, Worth::vital));
+  }
+  void send(LinkId id, std::string_view frame, Lane lane);
 
  protected:
   virtual void begin_turn() {}
   virtual void on_hello(LinkId link, const LinkInfo& env) = 0;
   virtual void on_welcome(LinkId /*link*/, const LinkInfo& /*far_end*/) {}
   virtual void on_frame(LinkId link, const wire::Frame& frame, std::string_view whole) = 0;
+  virtual void on_silent(LinkId link, Duration silence) = 0;
   virtual void on_down(LinkId link, const Error& why, bool on_purpose) = 0;
 
   /// Returns when it wants its next turn.
@@ -57,6 +63,8 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
     TimePoint heard = {};
     TimePoint due = {};  ///< The next ping, or with no socket the next attempt.
     Duration pause = {};
+    bool said_silent = false;
+    LinkQueue<std::string> queue = {};
   };
 
   void wake_at(TimePoint time);
@@ -64,6 +72,9 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
   void read(const std::shared_ptr<Socket>& socket, const std::string& bytes);
   void read_stranger(const std::shared_ptr<Socket>& socket, const wire::Frame& frame);
   void tick_links();
+  [[nodiscard]] TimePoint silent_at(const Link& link) const;
+  bool transmit(const Link& link, std::string& frame);
+  void drain(Link& link);
   void say(const std::shared_ptr<Socket>& socket, const wire::Header& header);
   void break_off(LinkId id, const Error& why, bool on_purpose = false);
 

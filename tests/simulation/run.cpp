@@ -9,12 +9,13 @@ namespace {
 class Run {
  public:
   Run(World& world, Tamper tamper, Traffic traffic)
-      : world_(world), cluster_(world, std::move(tamper), traffic == Traffic::groups) {}
+      : world_(world), traffic_(traffic), cluster_(world, std::move(tamper), traffic) {}
 
   Report play(Weather weather) {
     world_.run_until(world_.now() + world_.one_of<Duration>({0s, 3s}));  // Young brokers are less sure of absence.
     groups_.start();
-    go_through_storms(weather);
+    if (traffic_ == Traffic::heavy) plan_heavy_load();
+    weather == Weather::calm ? ask_beside_the_load() : go_through_storms(weather);
     if (!audit_.keeps_sessions()) recover();
     if (!audit_.violation()) settle();
     if (!audit_.violation()) groups_.settle();
@@ -100,6 +101,47 @@ class Run {
     }
   }
 
+  /// Each env sends one large message, a flood of small ones, or both, to the slow endpoint of another.
+  void plan_heavy_load() {
+    for (const Machine* from : cluster_.envs()) {
+      std::optional<Letter> letter = cluster_.pick_target(*from, slow);
+      if (!letter) continue;
+      const auto post_at = [&](TimePoint time) {
+        world_.at(time, [from, letter] {
+          Cluster::in_env(*from, [letter](Application& application) { application.try_post(*letter); });
+        });
+      };
+      const std::uint64_t kinds = 1 + world_.below(3);
+      letter->size = world_.one_of({3 * kib, 300 * kib, 700 * kib});
+      letter->asked = world_.one_in(2);
+      if ((kinds & 1U) != 0) post_at(world_.now() + world_.up_to(1s));
+      letter->size = kib;
+      letter->asked = false;
+      for (int count = 0; (kinds & 2U) != 0 && count < 300; ++count) post_at(world_.now() + count * 2ms);
+    }
+  }
+
+  /// With no fault, only queues could hold these up.
+  void ask_beside_the_load() {
+    constexpr Duration longest_wait = 1500ms;
+    for (int round = 0; round < 8 && !audit_.violation(); ++round) {
+      world_.run_until(world_.now() + world_.up_to(300ms));
+      const Machine& from = *cluster_.envs()[world_.below(cluster_.envs().size())];
+      std::optional<Letter> letter = cluster_.pick_target(from, quick);
+      if (!letter) continue;
+      letter->size = 1;
+      letter->asked = true;
+      const auto posted = std::make_shared<bool>(false);
+      const TimePoint deadline = world_.now() + longest_wait;
+      while ((!*posted || audit_.unsettled(slow)) && world_.now() < deadline) {
+        Cluster::in_env(from, [=](Application& application) { *posted = *posted || application.try_post(*letter); });
+        world_.run_until(world_.now() + 20ms);
+      }
+      if (!*posted || audit_.unsettled(slow))
+        audit_.fail(Promise::holds_nobody_up, "a small ask from ", from.name, " to ", letter->stream.to, " waits");
+    }
+  }
+
   /// Outlasts what wild weather leaves behind: shutdowns, sessions that have yet to expire, and late frames.
   void recover() {
     const EnvOptions defaults;
@@ -167,6 +209,7 @@ class Run {
   }
 
   World& world_;
+  const Traffic traffic_;
   Cluster cluster_;
   Audit& audit_ = cluster_.audit();
   Storms storms_{cluster_};

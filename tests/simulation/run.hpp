@@ -1,7 +1,6 @@
 #pragma once
 
-#include "audit.hpp"
-#include "fake_network.hpp"
+#include "cluster.hpp"
 
 namespace askbus::simulation {
 
@@ -11,11 +10,6 @@ struct Report {
   std::size_t ran = 0;
   std::size_t returned = 0;  ///< Dead letters at their senders' envs.
   std::size_t to_groups = 0;
-};
-
-enum class Traffic : std::uint8_t {
-  plain,
-  groups,  ///< Topics and services, beside the rest.
 };
 
 /// One run: traffic through a few storms, then a calm in which all must settle, then an ask along every way that

@@ -19,8 +19,11 @@ std::optional<std::uint64_t> number_from_environment(const char* name) {
 /// Fails the test for each of the first few seeds that break a promise, and returns the totals.
 Report run_seeds(Traffic traffic, Weather weather) {
   const std::optional<std::uint64_t> only = number_from_environment("ASKBUS_SEED");
-  const std::uint64_t usual =
-      test::short_or_full(traffic == Traffic::plain ? 2'000 : 1'000, 100'000) / (test::sanitized ? 20 : 1);
+  const std::uint64_t usual = test::short_or_full(traffic == Traffic::plain    ? 2'000
+                                                  : traffic == Traffic::groups ? 1'000
+                                                                               : 400,
+                                                  100'000) /
+                              (test::sanitized ? 20 : 1);
   const std::uint64_t last = only.value_or(number_from_environment("ASKBUS_SEEDS").value_or(usual));
   Report total;
   int failures = 0;
@@ -63,6 +66,18 @@ TEST(Simulation, OneBadEnvHoldsTheOthersUpForTheStallTimeoutAtMost) {
 
 TEST(Simulation, EveryPublicationArrivesOrIsMissedWhateverHappens) {
   EXPECT_GT(run_seeds(Traffic::groups, Weather::wild).to_groups, 0);
+}
+
+TEST(Simulation, SmallAsksPassLargeMessagesAndFloodsOnNarrowPaths) {
+  EXPECT_GT(run_seeds(Traffic::heavy, Weather::calm).ran, 0);
+}
+
+TEST(Simulation, NothingIsLostOnNarrowPathsWhileFaultsKeepWithinBounds) {
+  EXPECT_GT(run_seeds(Traffic::heavy, Weather::bounded).ran, 0);
+}
+
+TEST(Simulation, EveryMessageInPiecesIsAccountedForWhateverHappens) {
+  EXPECT_GT(run_seeds(Traffic::heavy, Weather::wild).ran, 0);
 }
 
 // Rare in a sweep: links that close, and brokers that answer, while only one side of a session has opened.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <utility>
@@ -24,6 +25,9 @@ class Recent {
     return survivor ? young_.insert(std::move(survivor)).position->second : young_[key];
   }
 
+  /// For a value that has grown since it was put.
+  void add_weight(std::size_t weight) { weight_ += weight; }
+
   [[nodiscard]] const Value* find(const Key& key) const {
     for (const auto* generation : {&young_, &old_}) {
       if (const auto found = generation->find(key); found != generation->end()) return &found->second;
@@ -31,7 +35,9 @@ class Recent {
     return nullptr;
   }
 
-  void erase(const Key& key) {
+  /// `weight` no longer counts.
+  void erase(const Key& key, std::size_t weight = 0) {
+    weight_ -= std::min(weight_, weight);
     young_.erase(key);
     old_.erase(key);
   }

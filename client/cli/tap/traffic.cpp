@@ -11,7 +11,8 @@ void Traffic::take(std::uint64_t time_us, std::string_view frame) {
   const auto* header = decoded.as<wire::SessionHeader>();
   if (header == nullptr || decoded.payload.empty() || !is_new(*header)) return;
   try {
-    for (wire::EnvelopeReader reader(decoded.payload); reader.next();) take_envelope(time_us, *header, *reader);
+    for (wire::EnvelopeReader reader(decoded.payload); reader.next();)
+      reader->kind == Kind::piece ? take_piece(time_us, *header, *reader) : take_envelope(time_us, *header, *reader);
   } catch (const Error& why) {
     throw why.reworded(concat("from env ", quote(header->from), ": ", why.what()), false);
   }
@@ -29,6 +30,26 @@ bool Traffic::is_new(const wire::SessionHeader& header) {
   runs[number] = number;
   if (runs.size() > most_runs) runs.erase(runs.begin());
   return true;
+}
+
+// A message shows when it is whole. One whose start the tap has missed is forgotten in time.
+void Traffic::take_piece(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope) {
+  constexpr std::size_t overhead = 128;
+  const wire::Piece piece = wire::Piece::read(envelope.body);
+  if (piece.total > wire::max_frame_size(largest_max_message_size))
+    throw Error(ErrorCode::bad_message, "its pieces add up to more than a message may");
+  const Key key{header.from_incarnation, header.token, envelope.id};
+  Unfinished& message = unfinished_.put(key, 0);
+  unfinished_.add_weight(piece.bytes.size() + overhead);
+  if (message.pieces.try_emplace(piece.offset, piece.bytes).second) message.bytes += piece.bytes.size();
+  if (message.bytes < piece.total) return;
+
+  std::string whole;
+  whole.reserve(message.bytes);
+  const std::size_t weight = message.bytes + (overhead * message.pieces.size());
+  for (const auto& [offset, bytes] : std::exchange(message.pieces, {})) whole += bytes;
+  unfinished_.erase(key, weight);
+  for (wire::EnvelopeReader reader(whole); reader.next();) take_envelope(time_us, header, *reader);
 }
 
 void Traffic::pair(Event& event, const Ask& ask) {
@@ -74,6 +95,8 @@ void Traffic::take_envelope(std::uint64_t time_us, const wire::SessionHeader& he
     case Kind::dead_letter:
     case Kind::pause:
     case Kind::resume: std::swap(event.from.path, event.to.path); break;  // Their target is in the env that speaks.
+    case Kind::hold:
+    case Kind::proceed: return;
     default: break;
   }
   show_(event);

@@ -38,6 +38,13 @@ class Traffic {
     bool watches = false;
   };
 
+  /// Envelopes that come in pieces. Those too can be lost on their way to the tap point, and come late.
+  struct Unfinished {
+    std::map<std::uint64_t, std::string> pieces;  ///< By offset.
+    std::uint64_t bytes = 0;
+  };
+
+  void take_piece(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope);
   static void pair(Event& event, const Ask& ask);
   bool is_new(const wire::SessionHeader& header);
   void take_envelope(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope);
@@ -45,6 +52,7 @@ class Traffic {
   Show show_;
   Recent<Key, Runs> sessions_{50'000};
   Recent<Key, Ask> asks_{32 * mib};
+  Recent<Key, Unfinished> unfinished_{160 * mib};  // By a sender, its token and their id.
 };
 
 }  // namespace askbus::cli

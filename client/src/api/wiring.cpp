@@ -5,7 +5,6 @@
 #include "actor/endpoint_tree.hpp"
 #include "cpu_budget.hpp"
 #include "exec/threaded_engine.hpp"
-#include "remote/inbound/inbound_dispatcher.hpp"
 #include "system/inspector.hpp"
 #include "system/shutdown.hpp"
 

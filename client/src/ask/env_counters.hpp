@@ -44,6 +44,7 @@ struct EnvCounters {
   std::atomic<std::uint64_t> late_replies = 0;
   std::atomic<std::uint64_t> sessions = 0;
   std::atomic<std::size_t> waiting_callbacks = 0;                 ///< Of futures that are ready, for the pool.
+  std::atomic<std::size_t> outbox_bytes = 0;                      ///< Of the budget that they share.
   std::function<LinkStats()> links = [] { return LinkStats(); };  ///< Set before the env starts.
 };
 

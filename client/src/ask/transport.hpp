@@ -44,6 +44,9 @@ class Channel {
 
   /// When anything last came from the env.
   [[nodiscard]] virtual TimePoint heard() const = 0;
+
+  /// When it was last known to be alive, or `never` while a link vouches for it.
+  [[nodiscard]] virtual TimePoint silent_since() const = 0;
 };
 
 /// An env's links to its brokers. It belongs to the poll loop.

@@ -33,7 +33,8 @@ struct Upload {
 struct Chunk {
   std::vector<std::uint8_t> bytes;
   std::optional<std::vector<std::uint8_t>> hash;  ///< Of the whole file, with the last chunk.
-  ASKBUS_FIELDS(bytes, hash);
+  std::optional<bool> room;  ///< Whether the window to the reader had room, so that more reads would go sooner.
+  ASKBUS_FIELDS(bytes, hash, room);
 };
 
 /// To a source. Each starts where the last ended. An empty file takes one, of length 0.

@@ -4,9 +4,19 @@
 
 #include "ask/exceptions.hpp"
 #include "ask/runtime.hpp"
-#include "files/transfer_window.hpp"
 
 namespace askbus::files {
+
+namespace {
+
+constexpr std::size_t fewest_reads = 2;
+constexpr std::size_t first_reads = 4;
+constexpr std::size_t most_reads = 512;  // About the largest window.
+
+/// With so many chunks waiting to be written, the disk is what is slow.
+constexpr std::size_t most_unwritten = 16;
+
+}  // namespace
 
 EndpointOptions Transfer::options(std::uint64_t number) {
   return {.name = std::to_string(number),
@@ -32,16 +42,17 @@ Task<> Transfer::pull(const Offer& offer, FileWriter& writer) {
   const RpcEndpointRef source = offer.source.with_timeout(stall_limit());
   const std::uint64_t usual_length = std::min(offer.max_chunk, max_chunk());
   std::deque<Asked> in_flight;
-  TransferWindow window;
+  std::size_t reads = first_reads;
   for (std::uint64_t asked = 0, written = 0;; in_flight.pop_front()) {
-    while (in_flight.empty() || (in_flight.size() < window.chunks() && asked < offer.size)) {
+    while (in_flight.empty() || (in_flight.size() < reads && asked < offer.size)) {
       const auto length = static_cast<std::uint32_t>(std::min(usual_length, offer.size - asked));
-      in_flight.push_back({.chunk = source.ask<Read>(asked, length), .length = length, .at = now()});
+      in_flight.push_back({.chunk = source.ask<Read>(asked, length), .length = length});
       asked += length;
     }
     Asked& next = in_flight.front();
     const Chunk chunk = co_await await(std::move(next.chunk));
-    window.observe(now() - next.at);
+    const bool is_behind = in_flight.size() > most_unwritten && in_flight[most_unwritten].chunk.state()->done();
+    if (chunk.room) reads = std::clamp(*chunk.room && !is_behind ? reads + 1 : reads - 1, fewest_reads, most_reads);
     if (chunk.bytes.size() != next.length) {
       throw Error(ErrorCode::bad_message, concat("a chunk has ", chunk.bytes.size(), " bytes, and not the ",
                                                  next.length, " that were asked for"));
@@ -84,7 +95,7 @@ Chunk Source::next_chunk(const Read& read) {
     throw Error(ErrorCode::bad_message,
                 concat("the next read must be at offset ", reader_->offset(), ", and of up to ", most, " bytes"));
   }
-  Chunk chunk{.bytes = reader_->read(read.length)};
+  Chunk chunk{.bytes = reader_->read(read.length), .room = !sender() || sender().recipient()->has_room()};
   const std::uint64_t done = reader_->offset();
   if (done == size) {
     chunk.hash = reader_->hash();

@@ -47,7 +47,6 @@ class Transfer : public RpcEndpoint {
   struct Asked {
     Future<Chunk> chunk;
     std::uint32_t length;
-    TimePoint at;
   };
 };
 

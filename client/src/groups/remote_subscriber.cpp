@@ -78,7 +78,7 @@ std::optional<Error> RemoteSubscriber::post(const std::shared_ptr<const Publicat
   const bool is_behind = stalled_ || slack_ > 0;
   const QueueLimit& hard = options_.hard_limit;
   const bool is_full = is_behind ? state_.backlog_bytes >= hard.bytes &&
-                                       backlog_.unsent_bytes() >= std::max(wire::window, hard.bytes / 8)
+                                       backlog_.unsent_bytes() >= std::max(wire::usual_window, hard.bytes / 8)
                                  : is_flooded() && !passes_hard_limit(publication->size());
   if (is_full) {
     const Error why(ErrorCode::overloaded,
@@ -116,7 +116,7 @@ void RemoteSubscriber::release() {
 bool RemoteSubscriber::has_room(const TopicState& topic) {
   if (status_ != Status::present || stalled_) return true;
   const bool is_live = !backlog_.has_unsent() && may_send();
-  const bool room = is_live ? channel_->has_room(topic.path) : backlog_.unsent_bytes() < wire::window + slack_;
+  const bool room = is_live ? channel_->has_room(topic.path) : backlog_.unsent_bytes() < wire::usual_window + slack_;
   if (room) {
     blocked_ = false;
     return true;
@@ -268,7 +268,7 @@ void RemoteSubscriber::pump() {
 bool RemoteSubscriber::is_flooded() const {
   const QueueLimit& hard = options_.hard_limit;
   const std::size_t bodies = backlog_.bytes() - std::min(backlog_.bytes(), backlog_.size() * Publication::overhead);
-  return bodies > wire::window && (backlog_.size() >= hard.messages || bodies >= hard.bytes);
+  return bodies > wire::usual_window && (backlog_.size() >= hard.messages || bodies >= hard.bytes);
 }
 
 bool RemoteSubscriber::may_send() const { return channel_ && lost_since_ == never; }
@@ -276,10 +276,9 @@ bool RemoteSubscriber::may_send() const { return channel_ && lost_since_ == neve
 // An env that acknowledges nothing, or says nothing at all. If only an endpoint stands still, its own env judges that.
 void RemoteSubscriber::judge_stall(TimePoint now, TimePoint in_contact_since) {
   TimePoint still_since = std::min(lost_since_, backlog_.has_sent() ? moved_ : never);
-  if (open_) {
+  if (const TimePoint silent_since = open_ ? channel_->silent_since() : never; silent_since != never) {
     const Duration usual_silence = options_.heartbeat + options_.heartbeat / 2;
-    still_since =
-        std::min(still_since, channel_->heard() + std::max(Duration(), usual_silence - options_.stall_timeout));
+    still_since = std::min(still_since, silent_since + std::max(Duration(), usual_silence - options_.stall_timeout));
   }
   const auto is_long = [&](TimePoint since) { return since != never && now - since >= options_.stall_timeout; };
   if (!is_long(still_since)) {

@@ -12,6 +12,10 @@ constexpr Duration catch_up_interval = 5ms;
 constexpr Duration silence_check_interval = 250ms;
 constexpr Duration longest_timeout = 1h;
 
+Duration check_interval_for(const LinkInfo& link) {
+  return std::clamp<Duration>(link.heartbeat / 4, 20ms, silence_check_interval);
+}
+
 void check_hello(const wire::Hello& hello) {
   if (hello.version != wire::protocol_version) {
     throw Error(ErrorCode::invalid_argument,
@@ -66,6 +70,8 @@ void Listener::admit(LinkId link) {
                               .max_message_size = self_.max_message_size,
                               .principal = links_.at(link).info.principal,
                               .features = self_.features};
+  if (links_.at(link).info.has(wire::numbered_pings) && !gone_.contains(link))
+    router_.use_window(links_.at(link).connection);
   send(link, wire::encode_frame(welcome).view());
 }
 
@@ -79,13 +85,13 @@ void Listener::reject(LinkId link, const Error& why) {
   rejected.admitted ? send_rejection(rejected.connection, why) : refuse(rejected.connection, rejected.info.name, why);
 }
 
-void Listener::send(LinkId link, zmq::message_t frame, Router::Worth worth) {
+void Listener::send(LinkId link, zmq::message_t frame, Lane lane) {
   const auto found = links_.find(link);
   if (found == links_.end() || gone_.contains(link)) return;  // Any peer may claim the routing id of one that has gone.
   if (frame.size() > wire::max_frame_size(found->second.info.max_message_size)) return;  // It would cut the link.
-  const Socket::Sent sent = router_.send(found->second.connection, std::move(frame), worth);
+  const Socket::Sent sent = router_.send(found->second.connection, std::move(frame), lane);
   if (sent == Socket::Sent::gone) gone_.try_emplace(link, now_);
-  if (sent == Socket::Sent::full && worth == Router::Worth::vital) found->second.overrun = true;
+  if (sent == Socket::Sent::full && lane.worth == Worth::vital) found->second.overrun = true;
 }
 
 bool Listener::congested(LinkId link) const {
@@ -97,7 +103,6 @@ TimePoint Listener::tick(TimePoint now) {
   now_ = now;
   router_.reaper().tick(now);
   if (now >= next_silence_check_) {
-    next_silence_check_ = now + silence_check_interval;
     check_silence();
     close_gone(now - silence_check_interval);  // Under steady load the socket is never drained.
   }
@@ -123,6 +128,7 @@ void Listener::review_rights() {
 
 void Listener::say_bye() {
   for (const auto& [id, link] : links_) {
+    if (!gone_.contains(id)) router_.flush(link.connection);
     send(id, wire::encode_frame(wire::Bye{}).view());
     loop_.log.info("link of ", quote(link.info.name), " ended: this side is shutting down");
     if (link.admitted) loop_.meter.link_ended(loop_.meter.left);
@@ -152,12 +158,16 @@ void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
 
 void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole) {
   link.info.heard = now_;
+  link.said_silent = false;
   const auto* session = frame.as<wire::SessionHeader>();
   if (frame.as<wire::Bye>() != nullptr) {
     close(id, "it said bye", true);
-  } else if (frame.as<wire::Ping>() != nullptr) {
-    send(id, wire::encode_frame(wire::Pong{}).view());
-    if (link.info.role == wire::Role::tap) tap_point_.tell_count(link.connection);
+  } else if (const auto* ping = frame.as<wire::Ping>()) {
+    link.pinged = now_;
+    send(id, wire::encode_frame(wire::Pong{ping->number}).view());
+    if (link.info.role == wire::Role::tap && !gone_.contains(id)) tap_point_.tell_count(link.connection);
+  } else if (const auto* pong = frame.as<wire::Pong>(); pong != nullptr && pong->number != 0) {
+    if (!gone_.contains(id)) router_.take_pong(link.connection, *pong);
   } else if (session != nullptr && !(link.info.wrote(*session) && session->principal == link.info.principal)) {
     expel(id, {ErrorCode::denied, "a frame's source must be the env that said hello"});
   } else if (link.admitted && link.info.role == wire::Role::env) {
@@ -185,7 +195,9 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   links_[id] = {.connection = connection,
                 .key = std::string(zap_ ? ZapHandler::key_of(whole) : ""),
                 .info = info,
-                .descriptor = descriptor};
+                .descriptor = descriptor,
+                .pinged = now_};
+  next_silence_check_ = std::min(next_silence_check_, now_ + check_interval_for(info));
   by_connection_[connection] = id;
   by_descriptor_.emplace(descriptor, id);
   loop_.log.info("link of ", quote(info.name), " opened", origin_of(whole, info));
@@ -252,17 +264,37 @@ void Listener::close_gone(TimePoint heard_before) {
 }
 
 void Listener::check_silence() {
-  std::vector<LinkId> silent;
-  for (const auto& [id, link] : links_) {
-    // Once the connection has gone, its descriptor may be another's.
-    const bool is_quiet = now_ - link.info.heard >= link.info.timeout;
-    if ((is_quiet && (gone_.contains(id) || since_last_byte(link.descriptor) >= link.info.timeout)) || link.overrun) {
-      silent.push_back(id);
-    } else if (now_ - link.info.heard >= link.info.timeout / 5) {
-      send(id, wire::encode_frame(wire::Ping{}).view());  // Finds a close whose hint was missed.
+  Duration interval = silence_check_interval;
+  std::vector<LinkId> dead;
+  std::vector<std::pair<LinkId, Duration>> silent;
+  for (auto& [id, link] : links_) {
+    const LinkInfo& info = link.info;
+    interval = std::min(interval, check_interval_for(info));
+    const Duration silence = silence_of(id, link);
+    if (silence >= info.timeout || link.overrun) {
+      dead.push_back(id);
+      continue;
     }
+    if (silence >= 2 * info.heartbeat && link.admitted && info.role == wire::Role::env &&
+        !std::exchange(link.said_silent, true))
+      silent.emplace_back(id, silence);
+    // It finds a close whose hint was missed, and is heard by a dialler whose own pings wait behind a long frame.
+    if (now_ - info.heard >= info.timeout / 5 || now_ - link.pinged >= info.heartbeat + info.heartbeat / 4)
+      send(id, wire::encode_frame(wire::Ping{}).view());
   }
-  for (const LinkId id : silent) close(id, links_.at(id).overrun ? "it does not read" : "it fell silent");
+  next_silence_check_ = now_ + interval;
+  for (const auto& [id, silence] : silent) handler_.on_silent(id, silence);
+  for (const LinkId id : dead) {
+    if (links_.contains(id)) close(id, links_.at(id).overrun ? "it does not read" : "it fell silent");
+  }
+}
+
+// Once the connection has gone, its descriptor may be another's.
+Duration Listener::silence_of(LinkId id, const Link& link) const {
+  const Duration between_frames = now_ - link.info.heard;
+  if (between_frames < std::min(2 * link.info.heartbeat, link.info.timeout) || gone_.contains(id))
+    return between_frames;
+  return std::min(between_frames, since_last_byte(link.descriptor));
 }
 
 void Listener::close(LinkId id, std::string_view why, bool on_purpose) {

@@ -26,6 +26,9 @@ class Listener final : public InboundLinks {
     /// From an admitted link. The source of a session frame has been checked. `whole` may be moved from.
     virtual void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) = 0;
 
+    /// Not a byte has come for two of its heartbeats. It is said again only after the link has been heard.
+    virtual void on_silent(LinkId link, Duration silence) = 0;
+
     /// Comes after the link's last frame. `on_purpose` means that it said bye, or may not return.
     virtual void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) = 0;
   };
@@ -41,8 +44,11 @@ class Listener final : public InboundLinks {
 
   void admit(LinkId link) override;
   void reject(LinkId link, const Error& why) override;
-  void send(LinkId link, std::string_view frame) override { send(link, zmq::message_t(frame), Router::Worth::vital); }
-  void send(LinkId link, zmq::message_t frame, Router::Worth worth = Router::Worth::repeatable);
+  void send(LinkId link, std::string_view frame) override { send(link, zmq::message_t(frame), {}); }
+  void send_behind(std::string_view env, LinkId link, std::string_view frame) override {
+    send(link, zmq::message_t(frame), Lane::of(env, Worth::vital));
+  }
+  void send(LinkId link, zmq::message_t frame, Lane lane);
   [[nodiscard]] bool congested(LinkId link) const override;
 
   TapPoint& tap_point() { return tap_point_; }
@@ -62,7 +68,9 @@ class Listener final : public InboundLinks {
     std::string key;  ///< As the ZapHandler names it.
     LinkInfo info;
     int descriptor = -1;
+    TimePoint pinged;  ///< When it last did.
     bool admitted = false;
+    bool said_silent = false;
     bool overrun = false;  ///< It has missed a vital frame, and must start over.
   };
 
@@ -76,6 +84,7 @@ class Listener final : public InboundLinks {
   void on_hang_up(int descriptor);
   void close_gone(TimePoint heard_before);
   void check_silence();
+  [[nodiscard]] Duration silence_of(LinkId id, const Link& link) const;
   void close(LinkId id, std::string_view why, bool on_purpose = false);
   void forget(LinkId id);
   void send_rejection(const std::string& connection, const Error& why);

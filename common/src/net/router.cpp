@@ -5,13 +5,6 @@ namespace {
 
 using Sent = Socket::Sent;
 
-constexpr std::size_t small_frame = 8 * kib;
-
-/// What a queued frame costs. A small one that is being forwarded can keep libzmq's whole read buffer alive.
-std::size_t weight(const zmq::message_t& frame, Router::Worth worth) {
-  return std::max(frame.size(), worth == Router::Worth::vital ? 256 : small_frame);
-}
-
 void guard(Socket& socket, const Keyring& keyring) {
   constexpr int zap_enforce_domain =
       93;  // A draft option. Without it, all keys pass if the ZapHandler is ever missing.
@@ -47,48 +40,61 @@ std::uint16_t Router::port() {
   return HostPort::parse(socket_->get(zmq::sockopt::last_endpoint).substr(std::string_view("tcp://").size())).port;
 }
 
-Sent Router::send(const std::string& connection, zmq::message_t frame, Worth worth) {
-  if (!backlogs_.contains(connection)) {
-    if (const Sent sent = send_now(connection, frame); sent != Sent::full) return sent;
-    socket_.revisit();
-  }
-  Backlog& backlog = backlogs_[connection];
-  const std::size_t bytes = weight(frame, worth);
-  if (worth == Worth::vital) {
-    if (backlog.vital_bytes >= max_vital_backlog) return Sent::full;
-    backlog.vital_bytes += bytes;
-  } else {
-    if (!make_room(backlog, frame.size() <= small_frame ? small_frame_reserve : 0)) {
-      count_dropped(worth);
+Sent Router::send(const std::string& connection, zmq::message_t frame, Lane lane) {
+  Queue& queue = queues_[connection];
+  Sent outcome = Sent::yes;
+  const auto transmit = [&](zmq::message_t& each) {
+    const Sent sent = send_now(connection, each);
+    if (sent == Sent::gone) outcome = sent;
+    return sent != Sent::full;
+  };
+  if (!queue.send(frame, lane, std::chrono::steady_clock::now(), transmit)) {
+    if (lane.worth == Worth::vital) {
+      if (queue.vital_bytes() >= max_vital_backlog) return Sent::full;
+    } else if (!make_room(queue, frame.size() <= Queue::small_frame ? small_frame_reserve : 0)) {
+      count_dropped(lane.worth);
       return Sent::full;
     }
-    backlog.bytes += bytes;
-    total_backlog_ += bytes;
+    const std::size_t before = queue.bytes();
+    queue.push(std::move(frame), lane);
+    total_backlog_ += queue.bytes() - before;
   }
-  backlog.frames.push_back({std::move(frame), bytes, worth});
-  return Sent::yes;
+  if (queue.waits_for_socket() && behind_.insert(connection).second) socket_.revisit();
+  return outcome;
+}
+
+void Router::take_pong(const std::string& connection, const wire::Pong& pong) {
+  Queue& queue = queues_[connection];
+  queue.take_pong(pong, std::chrono::steady_clock::now());
+  drain(connection, queue);
+  if (queue.waits_for_socket()) behind_.insert(connection);
+}
+
+void Router::flush(const std::string& connection) {
+  Queue& queue = queues_[connection];
+  queue.drop_window();
+  drain(connection, queue);
 }
 
 // A few connections that have stalled must not use up the room of those that are only busy.
-bool Router::make_room(const Backlog& backlog, std::size_t reserve) {
-  if (backlog.bytes >= max_backlog + reserve) return false;
+bool Router::make_room(const Queue& queue, std::size_t reserve) {
+  if (queue.bytes() >= max_backlog + reserve) return false;
   if (total_backlog_.get() < max_total_backlog + reserve) return true;
-  Backlog& largest =
-      std::ranges::max_element(backlogs_, {}, [](const auto& each) { return each.second.bytes; })->second;
-  if (largest.bytes <= 2 * backlog.bytes) return false;
-  std::erase_if(largest.frames,
-                [this](const Queued& each) { return each.worth != Worth::vital && (count_dropped(each.worth), true); });
-  total_backlog_ -= std::exchange(largest.bytes, 0);
+  Queue& largest = std::ranges::max_element(queues_, {}, [](const auto& each) { return each.second.bytes(); })->second;
+  if (largest.bytes() <= 2 * queue.bytes()) return false;
+  total_backlog_ -= largest.bytes();
+  largest.shed([this](Worth worth) { count_dropped(worth); });
   return true;
 }
 
 std::size_t Router::vital_backlog(const std::string& connection) const {
-  const auto backlog = backlogs_.find(connection);
-  return backlog == backlogs_.end() ? 0 : backlog->second.vital_bytes;
+  const auto queue = queues_.find(connection);
+  return queue == queues_.end() ? 0 : queue->second.vital_bytes();
 }
 
 void Router::forget(const std::string& connection) {
-  if (const auto backlog = backlogs_.extract(connection)) total_backlog_ -= backlog.mapped().bytes;
+  behind_.erase(connection);
+  if (const auto queue = queues_.extract(connection)) total_backlog_ -= queue.mapped().bytes();
 }
 
 void Router::linger() { socket_->set(zmq::sockopt::linger, 200); }
@@ -116,17 +122,18 @@ bool Router::read() {
 }
 
 void Router::catch_up() {
-  for (auto each = backlogs_.begin(); each != backlogs_.end();) {
-    auto& [connection, backlog] = *each;
-    while (!backlog.frames.empty()) {
-      auto& [frame, bytes, worth] = backlog.frames.front();
-      if (send_now(connection, frame) == Sent::full) break;
-      (worth == Worth::vital ? backlog.vital_bytes : backlog.bytes) -= bytes;
-      if (worth != Worth::vital) total_backlog_ -= bytes;
-      backlog.frames.pop_front();
-    }
-    each = backlog.frames.empty() ? backlogs_.erase(each) : std::next(each);
-  }
+  std::erase_if(behind_, [this](const std::string& connection) {
+    Queue& queue = queues_.at(connection);
+    drain(connection, queue);
+    return !queue.waits_for_socket();
+  });
+}
+
+void Router::drain(const std::string& connection, Queue& queue) {
+  const std::size_t before = queue.bytes();
+  queue.drain(std::chrono::steady_clock::now(),
+              [&](zmq::message_t& frame) { return send_now(connection, frame) != Sent::full; });
+  total_backlog_ -= before - queue.bytes();
 }
 
 Sent Router::send_now(const std::string& connection, zmq::message_t& frame) {

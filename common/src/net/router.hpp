@@ -1,8 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "net/handshake_reaper.hpp"
 #include "net/resolve.hpp"
@@ -10,7 +10,7 @@
 
 namespace askbus::net {
 
-/// A bound ROUTER socket, with a queue for each connection that is behind. It belongs to its loop's thread.
+/// A bound ROUTER socket, with a queue for each connection that it sends to. It belongs to its loop's thread.
 class Router {
  public:
   /// Past these, frames that are not vital are dropped: those of the connection that is furthest behind.
@@ -33,11 +33,14 @@ class Router {
 
   [[nodiscard]] std::uint16_t port();
 
-  /// A session sends its frames again, and a tap counts what it missed. Nobody repeats the other kinds.
-  enum class Worth : std::uint8_t { repeatable, tapped, vital };
-
   /// `full` means that the frame was dropped; `gone`, that the connection has closed.
-  Socket::Sent send(const std::string& connection, zmq::message_t frame, Worth worth = Worth::repeatable);
+  Socket::Sent send(const std::string& connection, zmq::message_t frame, Lane lane);
+
+  void use_window(const std::string& connection) { queues_[connection].use_window(); }
+  void take_pong(const std::string& connection, const wire::Pong& pong);
+
+  /// For one that is closing: sends what waits, as far as the socket takes it.
+  void flush(const std::string& connection);
 
   /// Queues nothing, for strangers.
   void send_or_drop(const std::string& connection, zmq::message_t frame) { send_now(connection, frame); }
@@ -49,38 +52,31 @@ class Router {
 
   HandshakeReaper& reaper() { return reaper_; }
 
-  [[nodiscard]] bool behind() const { return !backlogs_.empty(); }
+  /// Whether frames wait for room in the socket.
+  [[nodiscard]] bool behind() const { return !behind_.empty(); }
   void revisit() { socket_.revisit(); }
 
   /// Lets what was sent leave when the socket closes, for a moment at most.
   void linger();
 
  private:
-  struct Queued {
-    zmq::message_t frame;
-    std::size_t bytes;
-    Worth worth;
-  };
-
-  struct Backlog {
-    std::deque<Queued> frames;
-    std::size_t bytes = 0;  ///< Of the frames that are not vital.
-    std::size_t vital_bytes = 0;
-  };
+  using Queue = LinkQueue<zmq::message_t>;
 
   void count_dropped(Worth worth) { ++(worth == Worth::tapped ? meter_.tap_frames_missed : meter_.frames_dropped); }
-  bool make_room(const Backlog& backlog, std::size_t reserve);
+  bool make_room(const Queue& queue, std::size_t reserve);
 
   void on_event(int event, int descriptor);
   bool read();
   void catch_up();
+  void drain(const std::string& connection, Queue& queue);
   Socket::Sent send_now(const std::string& connection, zmq::message_t& frame);
 
   Meter& meter_;
   Events events_;
   HandshakeReaper reaper_{[this] { socket_.read_monitor(); }};
   Socket socket_;
-  std::unordered_map<std::string, Backlog> backlogs_;
+  std::unordered_map<std::string, Queue> queues_;
+  std::unordered_set<std::string> behind_;
   RelaxedAtomic<>& total_backlog_ = meter_.backlog_bytes;
 };
 

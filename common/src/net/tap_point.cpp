@@ -54,7 +54,7 @@ void TapPoint::detach(const std::string& connection) {
 }
 
 void TapPoint::tell_count(const std::string& connection) {
-  router_.send(connection, zmq::message_t(make_record(count_, {}).view()));
+  router_.send(connection, zmq::message_t(make_record(count_, {}).view()), Lane::of("tap"));
 }
 
 void TapPoint::copy_to_taps(std::string_view frame) {
@@ -65,7 +65,7 @@ void TapPoint::copy_to_taps(std::string_view frame) {
       continue;
     }
     if (!record) record = std::make_shared<wire::Buffer>(make_record(count_, frame));
-    router_.send(connection, Loan::lend(record, unsent), Router::Worth::tapped);
+    router_.send(connection, Loan::lend(record, unsent), Lane::of("tap", Worth::tapped));
   }
 }
 

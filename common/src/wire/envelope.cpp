@@ -28,8 +28,9 @@ std::string_view cut(std::string_view text) { return text.substr(0, 16 * kib); }
 }  // namespace
 
 std::string_view to_string(Kind kind) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"send", "ask", "reply", "error", "cancel", "dead_letter", "watch", "stop", "pause", "resume"});
+  constexpr auto names =
+      std::to_array<std::string_view>({"send", "ask", "reply", "error", "cancel", "dead_letter", "watch", "stop",
+                                       "pause", "resume", "piece", "hold", "proceed"});
   const auto index = static_cast<std::size_t>(kind);
   return index < names.size() ? names.at(index) : "unknown";
 }
@@ -54,6 +55,24 @@ void write_envelope(detail::Buffer& frame, const Envelope& envelope) {
   out.binary(envelope.returned);
 }
 
+void Piece::write(detail::Buffer& frame, std::uint64_t id) const {
+  std::array<char, 32> storage{};
+  detail::Buffer head(storage, storage.size());
+  detail::Writer(head).put(Head::array(3), Head::natural(offset), Head::natural(total), Head::binary(bytes.size()));
+  detail::Writer(frame).put(Head::array(required_fields), Head::natural(static_cast<std::uint8_t>(Kind::piece)), Head(),
+                            Head::natural(id), Head::natural(0), Head::text(0),
+                            Head::binary(head.size() + bytes.size()), head.view(), bytes);
+}
+
+Piece Piece::read(std::string_view body) {
+  Piece piece;
+  detail::Reader in(body);
+  read_fields(in, in.array(), std::tie(piece.offset, piece.total, piece.bytes));
+  if (piece.bytes.empty() || piece.offset > piece.total || piece.bytes.size() > piece.total - piece.offset)
+    throw Error(ErrorCode::bad_message, "a piece does not lie within its message");
+  return piece;
+}
+
 void Returned::write(detail::Buffer& run) const {
   detail::Writer(run).put(Head::array(2), Head::natural(id), Head::binary(body.size()), body);
 }
@@ -67,6 +86,7 @@ Returned Returned::read(detail::Reader& run) {
 bool EnvelopeReader::next() {
   detail::Reader in = in_;  // So that it can stay in registers.
   if (in.at_end()) return false;
+  start_ = in.rest().data();
   std::size_t count = in.array();
   if (count < required_fields) throw Error(ErrorCode::bad_message, "an envelope has too few fields");
   read_field(in, envelope_.kind);

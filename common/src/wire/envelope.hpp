@@ -20,8 +20,11 @@ enum class Kind : std::uint8_t {
   dead_letter,  ///< `id` sends or stops came to nothing. The body is a failure.
   watch,        ///< Answered with a reply when the target has ended.
   stop,
-  pause,   ///< Asks senders to the target to wait. The body is a Load.
-  resume,  ///< Ends a pause.
+  pause,    ///< Asks senders to the target to wait. The body is a Load.
+  resume,   ///< Ends a pause.
+  piece,    ///< Part of the envelopes that have this `id`. The body is a Piece.
+  hold,     ///< There is no room yet for more pieces of `id`.
+  proceed,  ///< Ends a hold.
 };
 
 /// "send", "ask", ...; "unknown" for a kind from a later version.
@@ -49,6 +52,9 @@ struct Envelope {
   std::string_view
       returned;  ///< With an error or a dead letter: the messages that did not run, as Returned writes them.
 
+  /// Never on the wire. An answer has no route, so this says which other mail it must stay behind: see flows.hpp.
+  std::uint64_t flow = 0;
+
   [[nodiscard]] std::size_t load() const { return body.size() + returned.size(); }
 };
 
@@ -65,6 +71,21 @@ struct Returned {
 
 void write_envelope(detail::Buffer& frame, const Envelope& envelope);
 
+/// A stretch of encoded envelopes that are too large for one frame.
+struct Piece {
+  std::uint64_t offset = 0;
+  std::uint64_t total = 0;
+  std::string_view bytes;
+
+  [[nodiscard]] bool is_last() const { return offset + bytes.size() == total; }
+
+  /// As a whole envelope.
+  void write(detail::Buffer& frame, std::uint64_t id) const;
+
+  /// From the body. Throws bad_message, also if it is empty or does not lie within its total.
+  static Piece read(std::string_view body);
+};
+
 /// Goes through the envelopes of one frame, in place.
 class EnvelopeReader {
  public:
@@ -76,7 +97,10 @@ class EnvelopeReader {
   const Envelope& operator*() const { return envelope_; }
   const Envelope* operator->() const { return &envelope_; }
 
-  /// What follows the current envelope.
+  /// The current envelope, as it is encoded.
+  [[nodiscard]] std::string_view current() const { return {start_, in_.rest().data()}; }
+
+  /// What follows it.
   [[nodiscard]] std::string_view rest() const { return in_.rest(); }
 
  private:
@@ -84,6 +108,7 @@ class EnvelopeReader {
   void read_headers();
 
   detail::Reader in_;
+  const char* start_ = nullptr;
   Envelope envelope_;
 };
 

@@ -12,6 +12,7 @@
 #include <tuple>
 #include <variant>
 
+#include "wire/features.hpp"
 #include "wire/groups.hpp"
 
 namespace askbus::wire {
@@ -23,8 +24,12 @@ inline constexpr std::uint64_t protocol_version = 1;
 /// A busy outbox fills frames to this size.
 inline constexpr std::size_t full_frame = 64 * kib;
 
-/// A sender stops when this much is unacknowledged.
-inline constexpr std::size_t window = mib;
+/// A sender stops when its window is unacknowledged. That is at most this much, except on a path that is long and fast.
+inline constexpr std::size_t usual_window = mib;
+inline constexpr std::size_t largest_window = 32 * mib;
+
+/// How many messages a session may have begun to send in pieces, and not finished.
+inline constexpr std::size_t max_unfinished = 64;
 
 /// The largest frame that a side with this message limit reads.
 constexpr std::size_t max_frame_size(std::size_t max_message_size) { return max_message_size + 3 * full_frame; }
@@ -39,7 +44,11 @@ struct Hello {
   std::uint64_t incarnation = 0;
   std::uint64_t max_message_size = default_max_message_size;
   std::uint64_t timeout_ms = 0;  ///< After this much silence the link counts as closed.
+  std::uint64_t features = 0;
+  std::uint64_t heartbeat_ms = 0;
+
   auto fields() { return std::tie(version, role, name, incarnation, max_message_size, timeout_ms); }
+  auto extras() { return std::array{&features, &heartbeat_ms}; }
 };
 
 struct Welcome {
@@ -63,11 +72,15 @@ struct Reject {
 };
 
 struct Ping {
+  std::uint64_t number = 0;  ///< If not 0: how many bytes have been sent on the link.
   static auto fields() { return std::tie(); }
+  auto extras() { return std::array{&number}; }
 };
 
 struct Pong {
+  std::uint64_t number = 0;  ///< The ping's.
   static auto fields() { return std::tie(); }
+  auto extras() { return std::array{&number}; }
 };
 
 /// The sender is closing this link on purpose.
@@ -91,11 +104,15 @@ struct Presence {
     denied,   ///< The asker may not open a session to it.
     cut_off,  ///< Neither may talk to the other, even in a session that is open.
     revoked,  ///< The right by which their session was opened has been taken away.
+    silent,   ///< The link of `incarnation` has been silent for `silence_ms`, or may have lost frames.
   };
   std::string_view name;
   std::uint64_t incarnation = 0;
   Status status = Status::absent;
+  std::uint64_t silence_ms = 0;
+
   auto fields() { return std::tie(name, incarnation, status); }
+  auto extras() { return std::array{&silence_ms}; }
 };
 
 /// Part of a session between two envs. Envelopes follow it, unless it only acknowledges or signals.
@@ -108,6 +125,7 @@ struct SessionHeader {
     reset = 16,   ///< The sender has no such session.
     urge = 32,    ///< Acknowledge at once.
     full = 64,    ///< With reset, in answer to an open: the sender has all the sessions that it may have.
+    quiet = 128,  ///< A link vouches for the receiver, which need send no heartbeats.
   };
   std::string_view from;
   std::uint64_t from_incarnation = 0;
@@ -121,12 +139,14 @@ struct SessionHeader {
   std::uint64_t flags = 0;
   std::uint64_t sequence = 0;  ///< This frame's number; without envelopes, the last number that was used.
   std::uint64_t ack = 0;
+  std::uint64_t features = 0;
 
   [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
   auto fields() {
     return std::tie(from, from_incarnation, to, to_incarnation, principal, address, max_message_size, token, peer_token,
                     flags, sequence, ack);
   }
+  auto extras() { return std::array{&features}; }
 };
 
 /// For a tap. A whole session frame follows it, unless it only tells how far the count has come.

@@ -18,12 +18,6 @@ inline constexpr std::size_t max_listings = 65'536;
 /// A publication that may have arrived is sent again only for so long, so that subscribers can forget its publisher.
 inline constexpr Duration resend_horizon = std::chrono::minutes(1);
 
-/// What one side can do beyond the minimal client. They are summed.
-enum Feature : std::uint8_t {
-  syncs = 1,                  ///< In a broker's welcome: it answers a Sync, and passes on a Gap.
-  numbered_publications = 2,  ///< In a join: the env discards a publication whose number it has seen.
-};
-
 enum class GroupKind : std::uint8_t {
   service,
   topic,

@@ -231,7 +231,7 @@ TEST_F(OpenSession, AcknowledgesAfterAShortDelayOrAtOnceWhenUrged) {
 }
 
 TEST_F(OpenSession, HasNoRoomWhileAWindowIsUnacknowledged) {
-  ada.send(std::string(wire::window - 1, 'x'));
+  ada.send(std::string(wire::usual_window - 1, 'x'));
   EXPECT_TRUE(ada.session.has_room());
   ada.send("x");
   EXPECT_FALSE(ada.session.has_room());

@@ -9,9 +9,10 @@ namespace askbus::detail {
 /// An ask from another env. Whoever answers it encodes the answer.
 class InboundAsk final : public ReplyChannel {
  public:
-  InboundAsk(std::shared_ptr<InboundAsks> asks, const wire::Envelope& envelope, TimePoint deadline)
+  InboundAsk(std::shared_ptr<InboundAsks> asks, const wire::Envelope& envelope, TimePoint deadline, FlowId flow)
       : asks_(std::move(asks)),
         id_(envelope.id),
+        flow_(flow),
         watches_(envelope.kind == wire::Kind::watch),
         importance_(watches_ && envelope.route.target.starts_with("/system/") ? Importance::none : Importance::mail) {
     deadline_ = deadline;
@@ -69,6 +70,7 @@ class InboundAsk final : public ReplyChannel {
 
   bool answer(wire::Envelope envelope, bool past_hard_limit) {
     envelope.id = id_;
+    envelope.flow = flow_;
     const std::shared_ptr<Peer>& peer = asks_->peer_;
     if (!watches_) return peer->post_in_session(asks_->session_, envelope, importance_, past_hard_limit);
     peer->queue().post_in_session(peer, asks_->session_, envelope, importance_);  // Behind the target's last messages.
@@ -77,6 +79,7 @@ class InboundAsk final : public ReplyChannel {
 
   const std::shared_ptr<InboundAsks> asks_;
   const std::uint64_t id_;
+  const FlowId flow_;
   const bool watches_;
   const Importance importance_;  // The env's own endpoints end with it, which its goodbye says too.
   RelaxedAtomic<bool> begun_;
@@ -149,10 +152,10 @@ InboundAsks::InboundAsks(std::shared_ptr<Peer> peer)
       session_(peer_->session()),
       most_open_(std::max(EnvOptions().hard_limit.messages, peer_->runtime().options().hard_limit.messages)) {}
 
-std::shared_ptr<ReplyChannel> InboundAsks::open_ask(const wire::Envelope& envelope, TimePoint now) {
+std::shared_ptr<ReplyChannel> InboundAsks::open_ask(const wire::Envelope& envelope, FlowId of_answer, TimePoint now) {
   const TimePoint deadline =
       envelope.time_left_ms == 0 ? never : after(now, wire::from_milliseconds(envelope.time_left_ms));
-  return std::allocate_shared<InboundAsk>(PoolAllocator<char>(), shared_from_this(), envelope, deadline);
+  return std::allocate_shared<InboundAsk>(PoolAllocator<char>(), shared_from_this(), envelope, deadline, of_answer);
 }
 
 std::unique_ptr<Mail> InboundAsks::make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels) {

@@ -1,6 +1,7 @@
 // The way back to another env, for the mail that came in one session.
 #pragma once
 
+#include "remote/inbound/shared_bytes.hpp"
 #include "remote/outbound/peer.hpp"
 
 namespace askbus::detail {
@@ -9,29 +10,13 @@ class InboundAsk;
 
 using ReplyChannels = std::vector<std::shared_ptr<ReplyChannel>, PoolAllocator<std::shared_ptr<ReplyChannel>>>;
 
-/// One copy of some bytes, however many inboxes they wait in.
-class SharedBytes {
- public:
-  explicit SharedBytes(std::string_view bytes)
-      : data_(std::allocate_shared_for_overwrite<Array>(PoolAllocator<char>(), bytes.size())),
-        size_(bytes.copy(data_.get(), bytes.size())) {}
-
-  [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }
-
- private:
-  using Array = char[];  // NOLINT(*-avoid-c-arrays): so that the bytes and their count take one allocation
-
-  std::shared_ptr<Array> data_;
-  std::size_t size_;
-};
-
 /// Sends answers in the session that asked, and knows which asks are open. Any thread may call it.
 class InboundAsks : public std::enable_shared_from_this<InboundAsks> {
  public:
   explicit InboundAsks(std::shared_ptr<Peer> peer);
 
   /// The caller of an ask or a watch.
-  std::shared_ptr<ReplyChannel> open_ask(const wire::Envelope& envelope, TimePoint now);
+  std::shared_ptr<ReplyChannel> open_ask(const wire::Envelope& envelope, FlowId of_answer, TimePoint now);
 
   /// Mail for the `count` envelopes of `run`. If they are asks, each has its reply channel.
   std::unique_ptr<Mail> make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels);

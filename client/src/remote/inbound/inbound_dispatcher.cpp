@@ -30,7 +30,9 @@ class InboundDispatcher::Run final : public MailSource {
 
   wire::Envelope first;
   std::string_view bytes;
-  std::optional<SharedBytes> copy;  ///< Of those, once an inbox needs one.
+  std::optional<SharedBytes> copy;      ///< Of those, once an inbox needs one.
+  const SharedBytes* joined = nullptr;  ///< They lie in it, if they came in pieces.
+  FlowId answers = last_of_all;
   std::uint32_t count = 0;
   ReplyChannels reply_channels;
 
@@ -39,23 +41,29 @@ class InboundDispatcher::Run final : public MailSource {
 };
 
 InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal,
-                                     const Mounts& mounts, const InboundThrottle::SendControl& send_control)
+                                     std::size_t window, const Mounts& mounts, PieceJoiner::Budget& budget,
+                                     const WayBack& way_back)
     : peer_(peer),
       runtime_(peer->runtime()),
       env_(std::move(env)),
       origin_(principal.empty() ? nullptr : std::make_shared<const Origin>(Origin{std::string(principal)})),
-      send_control_(send_control),
+      window_(window),
+      send_control_(way_back.send_control),
+      hold_(way_back.hold),
       asks_(std::make_shared<InboundAsks>(peer)),
-      throttle_(peer, send_control),
+      throttle_(peer, send_control_),
+      joiner_(peer, budget, send_control_),
       mounts_(mounts) {}
 
-void InboundDispatcher::take(std::string_view envelopes, TimePoint now) {
+void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* joined, TimePoint now) {
   Run run(*this);
+  run.joined = joined;
   Mount* holding_back = nullptr;
   wire::EnvelopeReader reader(envelopes);
-  for (const char* start = envelopes.data(); reader.next(); start = reader.rest().data()) {
+  while (reader.next()) {
     const wire::Envelope& envelope = *reader;
     if (run.count > 0 && !continues(run, envelope)) deliver(run);
+    if (envelope.kind == Kind::piece && joined != nullptr) throw Error(ErrorCode::bad_message, "pieces hold pieces");
     if (envelope.kind != Kind::send && envelope.kind != Kind::ask) {
       take_other(envelope, now);
       continue;
@@ -68,9 +76,11 @@ void InboundDispatcher::take(std::string_view envelopes, TimePoint now) {
     holding_back = holder;
     if (holder != nullptr) continue;
 
-    run.bytes = {run.count == 0 ? start : run.bytes.data(), reader.rest().data()};
+    run.bytes = {run.count == 0 ? reader.current().data() : run.bytes.data(), reader.rest().data()};
     if (run.count++ == 0) run.first = envelope;
-    if (envelope.kind == Kind::ask) run.reply_channels.push_back(asks_->open_ask(envelope, now));
+    if (envelope.kind != Kind::ask) continue;
+    if (run.count == 1) run.answers = flow_of_answer(envelope.route);
+    run.reply_channels.push_back(asks_->open_ask(envelope, run.answers, now));
   }
   if (run.count > 0) deliver(run);
   if (holding_back != nullptr) holding_back->flush();
@@ -98,7 +108,7 @@ void InboundDispatcher::deliver(Run& run) {
   run.is_ask = run.first.kind == Kind::ask;
   run.is_retractable = !run.is_ask && run.first.id != 0;
   // A sender that keeps to its window cannot know how many others fill the same inbox.
-  run.limit = asks_->waiting_bytes() < 2 * wire::window ? Limit::none : Limit::overflow;
+  run.limit = asks_->waiting_bytes() < 2 * window_ ? Limit::none : Limit::overflow;
 
   Mount& mount = mounts_.at(run.route.target);
   if (run.is_ask && run.route.target == session_path && !asks_->overload()) {
@@ -122,6 +132,7 @@ std::optional<Error> InboundDispatcher::refusal_of(const Run& run) const {
 
 std::unique_ptr<Mail> InboundDispatcher::make_mail(Run& run) {
   const wire::Route& route = run.route;
+  if (!run.copy && run.joined != nullptr && run.joined->view().size() == run.bytes.size()) run.copy = *run.joined;
   if (!run.copy) run.copy.emplace(run.bytes);
   std::unique_ptr<Mail> mail = asks_->make_mail(*run.copy, run.count, std::exchange(run.reply_channels, {}));
   mail->context.origin = origin_;
@@ -146,6 +157,11 @@ void InboundDispatcher::take_other(const wire::Envelope& envelope, TimePoint now
     case Kind::stop: return take_signal(envelope, now);
     case Kind::pause: return peer_->pause(envelope.route.target, wire::decode_load(envelope.body));
     case Kind::resume: return peer_->resume(envelope.route.target);
+    case Kind::piece:
+      if (const std::optional<SharedBytes> whole = joiner_.take(envelope)) take(whole->view(), &*whole, now);
+      return;
+    case Kind::hold:
+    case Kind::proceed: return hold_(envelope.id, envelope.kind == Kind::hold);
     default: return;  // From a later version.
   }
 }
@@ -188,7 +204,7 @@ void InboundDispatcher::take_signal(const wire::Envelope& envelope, TimePoint no
   const bool watches = envelope.kind == Kind::watch;
   Signal signal = watches ? Signal::watch : Signal::stop;
   if (watches && envelope.type == poison_pill_type) signal = Signal::graceful_stop;
-  const std::shared_ptr<ReplyChannel> watcher = watches ? asks_->open_ask(envelope, now) : nullptr;
+  const std::shared_ptr<ReplyChannel> watcher = watches ? asks_->open_ask(envelope, last_of_all, now) : nullptr;
 
   if (const auto why = watches ? asks_->overload() : std::nullopt) return watcher->fail(*why);
   Mount& mount = mounts_.at(envelope.route.target);

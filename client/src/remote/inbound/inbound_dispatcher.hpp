@@ -2,27 +2,36 @@
 
 #include "ask/mount.hpp"
 #include "remote/inbound/inbound_asks.hpp"
-#include "remote/inbound/inbound_throttle.hpp"
+#include "remote/inbound/piece_joiner.hpp"
 
 namespace askbus::detail {
-
-/// An ask to it, of this type, is answered once the session's mail has left its inboxes.
-inline constexpr std::string_view session_path = "/system/session";
-inline constexpr std::string_view drain_type = "askbus.Drain";
 
 /// Takes the envelopes of one session to where they belong: inboxes, pending asks, pauses. It decodes no body of a
 /// user's and runs no user code. It belongs to the poll loop.
 class InboundDispatcher {
  public:
-  /// `send_control` sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
-  InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Mounts& mounts,
-                    const InboundThrottle::SendControl& send_control);
+  /// What it needs of the sending side of its session.
+  struct WayBack {
+    /// Sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
+    InboundThrottle::SendControl send_control;
+    std::function<void(std::uint64_t id, bool holds)> hold;
+  };
+
+  /// `window` is the most that the peer may have in flight.
+  InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, std::size_t window,
+                    const Mounts& mounts, PieceJoiner::Budget& budget, const WayBack& way_back);
   ~InboundDispatcher() { asks_->withdraw(std::nullopt, true); }
   InboundDispatcher(const InboundDispatcher&) = delete;
   InboundDispatcher& operator=(const InboundDispatcher&) = delete;
 
-  /// Throws bad_message if the envelopes are malformed.
-  void take(std::string_view envelopes, TimePoint now);
+  /// Throws bad_message if the envelopes are malformed, or what PieceJoiner does.
+  void take(std::string_view envelopes, TimePoint now) { take(envelopes, nullptr, now); }
+
+  /// Tells the peer what it may send again.
+  void review() {
+    throttle_.review(false);
+    joiner_.review();
+  }
 
   /// What has been sent bounds the work that the peer can cause by reporting dead letters.
   void count_sent(std::size_t envelopes);
@@ -34,6 +43,7 @@ class InboundDispatcher {
  private:
   class Run;
 
+  void take(std::string_view envelopes, const SharedBytes* joined, TimePoint now);
   [[nodiscard]] bool continues(const Run& run, const wire::Envelope& envelope) const;
   void deliver(Run& run);
   [[nodiscard]] std::optional<Error> refusal_of(const Run& run) const;
@@ -48,9 +58,12 @@ class InboundDispatcher {
   Runtime& runtime_;
   EnvId env_;
   std::shared_ptr<const Origin> origin_;  // Null without keys.
+  const std::size_t window_;
   InboundThrottle::SendControl send_control_;
+  std::function<void(std::uint64_t, bool)> hold_;
   std::shared_ptr<InboundAsks> asks_;
   InboundThrottle throttle_;
+  PieceJoiner joiner_;
   const Mounts& mounts_;
   std::uint64_t plausible_letters_ = 0;
   std::shared_ptr<Recipient> sender_;

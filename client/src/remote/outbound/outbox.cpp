@@ -28,9 +28,6 @@ void Outbox::append(wire::Envelope& envelope, Importance importance, Batch* fram
   if (envelope.body.size() >= wire::full_frame && envelope.kind <= wire::Kind::ask)
     large_bytes_ += envelope.body.size();
   if (!envelope.same_route || queue_.entries().back().count == 1) note_route(envelope.route);
-  if (envelope.id == 0 || envelope.kind != wire::Kind::send || is_numbered(envelope)) return;
-  receipts_.push_back(envelope.id);
-  queue_.extend_back([this](Batch& last) { last.watermarks.receipts = ++receipts_added_; });
 }
 
 std::optional<Batch> Outbox::take() {
@@ -67,17 +64,8 @@ std::shared_ptr<Pending> Outbox::take_pending(std::uint64_t id) {
 }
 
 Outbox::Asks Outbox::take_all_pending() {
-  receipts_.clear();
   unanswered_ = 0;
   return std::exchange(pending_, {});
-}
-
-std::vector<std::shared_ptr<Pending>> Outbox::take_receipts(std::uint64_t last) {
-  std::vector<std::shared_ptr<Pending>> taken;
-  for (; !receipts_.empty() && receipts_added_ - receipts_.size() < last; receipts_.pop_front()) {
-    if (auto receipt = take_pending(receipts_.front())) taken.push_back(std::move(receipt));
-  }
-  return taken;
 }
 
 void Outbox::note_route(const wire::Route& route) {

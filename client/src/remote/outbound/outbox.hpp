@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <unordered_map>
 
 #include "exec/pending_queue.hpp"
@@ -49,9 +48,6 @@ class Outbox {
   std::shared_ptr<Pending> take_pending(std::uint64_t id);
   Asks take_all_pending();
 
-  /// Takes the receipts up to that watermark.
-  std::vector<std::shared_ptr<Pending>> take_receipts(std::uint64_t last);
-
   /// Some of what was in flight no longer is.
   void note_acknowledged() { large_bytes_ = std::min(large_bytes_, bytes()); }
 
@@ -62,6 +58,9 @@ class Outbox {
   [[nodiscard]] std::size_t backlog() const { return std::max(bytes(), large_bytes_) - large_bytes_; }
 
   [[nodiscard]] std::size_t count() const { return queued_count_ + in_flight_.count.get() + unanswered(); }
+
+  /// Without what is in flight.
+  [[nodiscard]] std::size_t queued_bytes() const { return queue_.bytes(); }
 
   /// Asks only. A watch may last for ever, and must not use up the room for messages.
   [[nodiscard]] std::size_t unanswered() const { return unanswered_; }
@@ -75,8 +74,7 @@ class Outbox {
   PendingQueue<Batch> queue_;
   Asks pending_;
   std::size_t unanswered_ = 0;
-  std::deque<std::uint64_t> receipts_;  // Their ids.
-  std::uint64_t receipts_added_ = 0;
+
   std::uint64_t frames_started_ = 0;
   std::size_t queued_count_ = 0;
   std::size_t large_bytes_ = 0;

@@ -24,7 +24,8 @@ Peer::Peer(std::shared_ptr<Runtime> runtime, std::shared_ptr<CommandQueue> comma
       commands_(std::move(commands)),
       queue_(std::move(queue)),
       name_(std::move(name)),
-      incarnation_(incarnation) {}
+      incarnation_(incarnation),
+      limit_(outbox_, runtime_->options().hard_limit, runtime_->counters().outbox_bytes) {}
 
 EnvId Peer::id() const {
   const std::scoped_lock lock(mutex_);
@@ -43,7 +44,8 @@ bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append) {
   if (wakes && !commands_->add(&CommandQueue::Requests::peers, shared_from_this())) return false;
   append();
   loop_knows_ = !outbox_.empty();
-  if (outbox_.bytes() >= wire::window) window_full_ = true;
+  limit_.note_growth();
+  if (limit_.is_full()) note_limit();
   lock.unlock();
   if (wakes) commands_->wake();
   return true;
@@ -56,7 +58,7 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
   std::unique_lock lock(mutex_);
   const auto paused = pauses_.empty() ? pauses_.end() : pauses_.find(envelope.route.target);
   PausedTarget* const pause = paused == pauses_.end() ? nullptr : &paused->second;
-  if (!past_hard_limit && at_hard_limit(pause)) {
+  if (!past_hard_limit && at_hard_limit(pause, envelope.route.target)) {
     const QueueLimit& hard = runtime_->options().hard_limit;
     return {.refusal = Error(ErrorCode::overloaded,
                              concat("the messages and unanswered asks on their way to it are at the limit of ",
@@ -66,7 +68,7 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
     if (pending && !pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
     outbox_.append(envelope, importance_of(envelope), framed ? &*framed : nullptr);
     if (pending) outbox_.add_pending(envelope.id, pending);
-    posted.crowded = pause != nullptr || outbox_.bytes() >= wire::window;
+    posted.crowded = pause != nullptr || (limit_.is_full() && !limit_.lets_pass(envelope.route.target));
     if (pause == nullptr) return;
     ++pause->count;
     pause->bytes += envelope.body.size();
@@ -82,7 +84,7 @@ bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Impo
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance);
   std::unique_lock lock(mutex_);
   if (session != session_) return true;
-  if (!past_hard_limit && at_hard_limit(nullptr)) return false;
+  if (!past_hard_limit && at_hard_limit(nullptr, {})) return false;
   enqueue(lock, [&] { outbox_.append(envelope, importance, framed ? &*framed : nullptr); });
   return true;
 }
@@ -105,16 +107,15 @@ void Peer::give_up(std::uint64_t id, ErrorCode why) {
 void Peer::call_attention() { commands_->add_and_wake(&CommandQueue::Requests::peers, shared_from_this()); }
 
 bool Peer::has_room(std::string_view path) const {
-  if (window_full_) return false;
-  if (!any_paused_) return true;
+  if (!window_full_ && !any_paused_) return true;
   const std::scoped_lock lock(mutex_);
-  return find_pause(path) == nullptr;
+  return !is_full_for(path) && find_pause(path) == nullptr;
 }
 
 Pressure Peer::pressure(std::string_view path) const {
   const std::scoped_lock lock(mutex_);
   const QueueLimit& hard = runtime_->options().hard_limit;
-  Pressure pressure{.hard_load = at_hard_limit(find_pause(path)) ? 1.0 : 0.0, .progress = progress_};
+  Pressure pressure{.hard_load = at_hard_limit(find_pause(path), path) ? 1.0 : 0.0, .progress = progress_};
   if (const PausedTarget* pause = find_pause(path)) {
     pressure = {.load = fraction(pause->load.percent),
                 .hard_load = std::max({pressure.hard_load, fraction(pause->load.hard_percent),
@@ -123,7 +124,7 @@ Pressure Peer::pressure(std::string_view path) const {
                 .awaiting = pause->load.awaiting != 0};
   }
   // A window opens whatever endpoints do, so waiting for one is never part of a cycle, and earns no overdraft.
-  if (window_full_) {
+  if (is_full_for(path)) {
     pressure.load = std::numeric_limits<double>::infinity();
     pressure.awaiting = false;
   }
@@ -134,7 +135,7 @@ void Peer::tell_when_room(std::string_view path, const std::shared_ptr<Pending>&
   {
     const std::scoped_lock lock(mutex_);
     if (const auto pause = pauses_.find(path); pause != pauses_.end()) return pause->second.waiters.add(waiter);
-    if (window_full_) return window_waiters_.add(waiter);
+    if (is_full_for(path)) return window_waiters_.add(waiter);
   }
   waiter->reply({});
 }
@@ -175,17 +176,19 @@ std::shared_ptr<Channel::Listener> Peer::listener() const {
   return listener_.lock();
 }
 
-void Peer::report(const Watermarks& accepted) {
-  if (accepted == reported_ && !new_listener_) return;
+void Peer::report(const Receipts& accepted) {
+  if (accepted.numbered == 0 && accepted.ids.empty() && !new_listener_) return;
   std::unique_lock lock(mutex_);
   const bool is_new = new_listener_.exchange(false);
   const auto listener = listener_.lock();
-  const auto receipts = outbox_.take_receipts(accepted.receipts);
+  std::vector<std::shared_ptr<Pending>> receipts;
+  for (const std::uint64_t id : accepted.ids) {
+    if (auto receipt = outbox_.take_pending(id)) receipts.push_back(std::move(receipt));
+  }
   lock.unlock();
-  const bool advanced = std::exchange(reported_, accepted).numbered != accepted.numbered;
   wake_all(receipts);
   if (listener && is_new) listener->opened();
-  if (listener && advanced) listener->accepted(accepted.numbered);
+  if (listener && accepted.numbered != 0) listener->accepted(accepted.numbered);
 }
 
 std::optional<Batch> Peer::take_frame(TimePoint now, bool& filling) {
@@ -202,15 +205,30 @@ std::shared_ptr<Pending> Peer::take_ask(std::uint64_t id) {
   return outbox_.take_pending(id);
 }
 
-void Peer::note_acknowledged() {
+void Peer::note_acknowledged(std::size_t wanted) {
   std::unique_lock lock(mutex_);
   outbox_.note_acknowledged();
   ++progress_;
-  window_full_ = outbox_.bytes() >= wire::window;
-  if (window_waiters_.empty() || outbox_.bytes() > wire::window / 2) return;
+  limit_.set_wanted(wanted);
+  limit_.review();
+  note_limit();
+  if (window_waiters_.empty() || !limit_.has_drained()) return;
   const auto waiters = window_waiters_.take();
   lock.unlock();
   wake_all(waiters);
+}
+
+void Peer::set_congestion(Congestion congestion) {
+  std::unique_lock lock(mutex_);
+  if (!limit_.set_congestion(std::move(congestion)) || window_waiters_.empty()) return;
+  const auto waiters = window_waiters_.take();
+  lock.unlock();
+  wake_all(waiters);
+}
+
+void Peer::note_limit() {
+  known_limit_.set(limit_.bytes());
+  if (const bool full = limit_.is_full(); window_full_ != full) window_full_ = full;
 }
 
 void Peer::set_trouble(std::string trouble) {
@@ -254,12 +272,16 @@ void Peer::resume(std::string_view path) {
 Peer::Leftovers Peer::end_session() {
   std::unique_lock lock(mutex_);
   Leftovers remains{.asks = outbox_.take_all_pending(), .listener = std::exchange(listener_, {}).lock()};
-  reported_ = {};
+
   while (auto batch = outbox_.take()) remains.unsent.push_back(std::move(*batch));
   outbox_.note_acknowledged();
+  limit_.set_congestion({});
+  limit_.set_wanted(OutboxLimit::least);
+  limit_.review();
+  note_limit();
   ++session_;
   loop_knows_ = false;
-  window_full_ = any_paused_ = false;
+  any_paused_ = false;
   pause_bytes_ = 0;
   trouble_.clear();
   auto waiters = window_waiters_.take();
@@ -270,10 +292,10 @@ Peer::Leftovers Peer::end_session() {
   return remains;
 }
 
-bool Peer::at_hard_limit(const PausedTarget* pause) const {
+bool Peer::at_hard_limit(const PausedTarget* pause, std::string_view path) const {
   const QueueLimit& hard = runtime_->options().hard_limit;
   // A thread that keeps to the window must never meet the hard limit by that alone.
-  const bool backed_up = outbox_.bytes() > wire::window;
+  const bool backed_up = outbox_.bytes() > wire::usual_window && !limit_.lets_pass(path);
   return outbox_.unanswered() >= hard.messages ||
          (backed_up && (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes)) ||
          (pause != nullptr && (pause->count >= hard.messages || pause->bytes >= hard.bytes));

@@ -2,7 +2,7 @@
 
 #include "ask/transport.hpp"
 #include "remote/outbound/command_queue.hpp"
-#include "remote/outbound/outbox.hpp"
+#include "remote/outbound/outbox_limit.hpp"
 #include "string_map.hpp"
 
 namespace askbus::detail {
@@ -46,6 +46,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   /// Has `listener` told about the present session, or else the next. Returns that session.
   std::uint64_t listen(std::weak_ptr<Channel::Listener> listener);
   [[nodiscard]] TimePoint heard() const { return heard_.get(); }
+  [[nodiscard]] TimePoint silent_since() const { return silent_since_.get(); }
 
   std::shared_ptr<OutstandingAsks> share() override { return shared_from_this(); }
   void give_up(std::uint64_t id, ErrorCode why) override;
@@ -76,17 +77,26 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   [[nodiscard]] bool has_mail(Importance in_flight) const;
 
   void set_heard(TimePoint time) { heard_.set(time); }
+  void set_silent_since(TimePoint time) { silent_since_.set(time); }
+  [[nodiscard]] bool any_paused() const { return any_paused_; }
   [[nodiscard]] std::shared_ptr<Channel::Listener> listener() const;
 
-  /// The session is open, and the sends up to these have been accepted. Tells whoever has not heard so.
-  void report(const Watermarks& accepted);
+  /// The session is open, and these have been accepted. Tells whoever has not heard so.
+  void report(const Receipts& accepted);
 
   /// Sets `filling`, and gives nothing, if the next frame should be left open until the next look.
   std::optional<Batch> take_frame(TimePoint now, bool& filling);
 
   std::shared_ptr<Pending> take_ask(std::uint64_t id);
   InFlight& in_flight() { return in_flight_; }
-  void note_acknowledged();
+
+  /// Something has left the outbox, or the path has changed. `wanted` is how many bytes the session could use.
+  void note_acknowledged(std::size_t wanted);
+  void set_congestion(Congestion congestion);
+
+  /// How many bytes may wait and be in flight.
+  [[nodiscard]] std::size_t limit() const { return known_limit_.get(); }
+
   void set_trouble(std::string trouble);
   void pause(std::string_view path, const wire::Load& load);
   void resume(std::string_view path);
@@ -104,7 +114,9 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
 
   template <class Append>
   bool enqueue(std::unique_lock<SpinLock>& lock, const Append& append);
-  [[nodiscard]] bool at_hard_limit(const PausedTarget* pause) const;
+  void note_limit();
+  [[nodiscard]] bool is_full_for(std::string_view path) const { return window_full_ && !limit_.lets_pass(path); }
+  [[nodiscard]] bool at_hard_limit(const PausedTarget* pause, std::string_view path) const;
   [[nodiscard]] const PausedTarget* find_pause(std::string_view path) const;
 
   const std::shared_ptr<Runtime> runtime_;
@@ -118,13 +130,16 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   std::atomic<bool> any_paused_ = false;
   std::atomic<bool> new_listener_ = false;
 
+  RelaxedAtomic<std::size_t> known_limit_{OutboxLimit::least};
+
   // Only the poll loop writes these.
   RelaxedAtomic<TimePoint> heard_{TimePoint()};
-  Watermarks reported_;
+  RelaxedAtomic<TimePoint> silent_since_{TimePoint()};
   InFlight in_flight_;
 
   mutable SpinLock mutex_;  // Guards the rest.
   Outbox outbox_{in_flight_};
+  OutboxLimit limit_;
   bool loop_knows_ = false;  // That the outbox has frames.
   std::uint64_t session_ = 0;
   std::uint64_t progress_ = 0;

@@ -23,6 +23,7 @@ class PeerChannel final : public Channel {
     queue().tell_when_room(to_, path, waiter);
   }
   [[nodiscard]] TimePoint heard() const override { return to_.peer->heard(); }
+  [[nodiscard]] TimePoint silent_since() const override { return to_.peer->silent_since(); }
 
  private:
   [[nodiscard]] ResolveQueue& queue() const { return to_.peer->queue(); }

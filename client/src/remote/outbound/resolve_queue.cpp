@@ -42,7 +42,8 @@ PostResult ResolveQueue::post(const Destination& to, wire::Envelope& envelope, c
 
   Parking& parking = to.unresolved && to.unresolved->overdue ? to.unresolved->parked : parked_;
   const QueueLimit& hard = runtime_->options().hard_limit;
-  if (!past_hard_limit && parking.bytes() > wire::window && fraction_of(hard, parking.size(), parking.bytes()) >= 1) {
+  if (!past_hard_limit && parking.bytes() > wire::usual_window &&
+      fraction_of(hard, parking.size(), parking.bytes()) >= 1) {
     return {.refusal = Error(ErrorCode::overloaded, "too much is waiting for its env to be found (hard_limit)")};
   }
   const bool seek = peer_of(to) == nullptr && !to.unresolved->sought;
@@ -55,7 +56,7 @@ PostResult ResolveQueue::post(const Destination& to, wire::Envelope& envelope, c
   wire::write_envelope(entry.envelope, envelope);
   parking.push_back(std::move(entry));
   busy_ = !parked_.empty();
-  const bool crowded = parking.bytes() >= wire::window;
+  const bool crowded = is_full(to);
   lock.unlock();
   if (seek) commands_->wake();
   return {.crowded = crowded};
@@ -75,20 +76,20 @@ bool ResolveQueue::has_room(const Destination& to, std::string_view path) const 
   if (is_clear(to)) return to.peer->has_room(path);
   const std::scoped_lock lock(mutex_);
   const Peer* const peer = clear_way(to);
-  return peer != nullptr ? peer->has_room(path) : parking_for(to).bytes() < wire::window;
+  return peer != nullptr ? peer->has_room(path) : !is_full(to);
 }
 
 Pressure ResolveQueue::pressure(const Destination& to, std::string_view path) const {
   const std::scoped_lock lock(mutex_);
   if (const Peer* peer = clear_way(to)) return peer->pressure(path);
-  return {.load = parking_for(to).bytes() < wire::window ? 0 : std::numeric_limits<double>::infinity()};
+  return {.load = is_full(to) ? std::numeric_limits<double>::infinity() : 0};
 }
 
 void ResolveQueue::tell_when_room(const Destination& to, std::string_view path,
                                   const std::shared_ptr<Pending>& waiter) {
   std::unique_lock lock(mutex_);
   Peer* const clear = clear_way(to);
-  if (clear == nullptr && parking_for(to).bytes() >= wire::window) return waiters_.add(waiter);
+  if (clear == nullptr && is_full(to)) return waiters_.add(waiter);
   const std::shared_ptr<Peer> peer = clear != nullptr ? clear->shared_from_this() : nullptr;
   lock.unlock();
   peer ? peer->tell_when_room(path, waiter) : waiter->reply({});
@@ -162,8 +163,10 @@ void ResolveQueue::forget(UnresolvedEnv& unresolved, const Peer& peer) {
 
 Peer* ResolveQueue::clear_way(const Destination& to) const { return parked_.empty() ? peer_of(to) : nullptr; }
 
-const Parking& ResolveQueue::parking_for(const Destination& to) const {
-  return to.unresolved && to.unresolved->overdue ? to.unresolved->parked : parked_;
+// The path may be slow, so little is taken for an env that is about to be found.
+bool ResolveQueue::is_full(const Destination& to) const {
+  if (to.unresolved && to.unresolved->overdue) return to.unresolved->parked.bytes() >= wire::usual_window;
+  return parked_.bytes() >= OutboxLimit::least;
 }
 
 void ResolveQueue::step_aside(UnresolvedEnv& unresolved) {

@@ -74,7 +74,7 @@ class ResolveQueue {
   /// The peer that an envelope can go to at once, or null.
   [[nodiscard]] Peer* clear_way(const Destination& to) const;
   [[nodiscard]] bool is_clear(const Destination& to) const { return to.peer && !busy_; }
-  [[nodiscard]] const Parking& parking_for(const Destination& to) const;
+  [[nodiscard]] bool is_full(const Destination& to) const;
 
   void step_aside(UnresolvedEnv& unresolved);
   void pass_on(ParkedEnvelope entry, Peer& peer, Failures& failures) const;

@@ -31,6 +31,10 @@ void RoutePolicy::take_presence(LinkId broker, const wire::Presence& presence, T
   using Status = wire::Presence::Status;
   const bool about_peer = presence.incarnation == peer_.incarnation();
   if (presence.status == Status::here && about_peer) return void(denied_by_.erase(broker));
+  if (presence.status == Status::silent) {
+    const Duration silence = std::min<Duration>(wire::from_milliseconds(presence.silence_ms), std::chrono::hours(1));
+    return about_peer ? session_.link_silent(broker, now - silence) : void();
+  }
   if (presence.status == Status::revoked) {
     const bool direct = session_.route() && !links_.find(*session_.route())->to_broker;
     if (!about_peer || direct) return;

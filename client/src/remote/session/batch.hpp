@@ -1,5 +1,9 @@
 #pragma once
 
+#include <askbus/detail/block_pool.hpp>
+
+#include <vector>
+
 #include "relaxed_atomic.hpp"
 #include "wire/envelope.hpp"
 #include "wire/frame.hpp"
@@ -13,19 +17,18 @@ enum class Importance : std::uint8_t {
   mail,
 };
 
-/// How far some frames go, in the two sequences whose senders are told what has been accepted.
-struct Watermarks {
-  std::uint64_t numbered = 0;  ///< The greatest number that a Channel has given.
-  std::uint64_t receipts = 0;  ///< How many sends with a receipt the outbox had taken by then.
+/// What the senders of some envelopes are told once those have been accepted.
+struct Receipts {
+  std::uint64_t numbered = 0;      ///< The greatest number that a Channel has given.
+  std::vector<std::uint64_t> ids;  ///< Of the sends that have a receipt.
 
-  void raise(const Watermarks& other) {
+  void add(const Receipts& other) {
     numbered = std::max(numbered, other.numbered);
-    receipts = std::max(receipts, other.receipts);
+    ids.insert(ids.end(), other.ids.begin(), other.ids.end());
   }
-  bool operator==(const Watermarks&) const = default;
 };
 
-/// What a session has sent and its peer has not acknowledged. Only the Session changes it; any thread may read it.
+/// What has left an outbox and is not yet acknowledged. Only the poll loop changes it; any thread may read it.
 struct InFlight {
   RelaxedAtomic<std::size_t> count;
   RelaxedAtomic<std::size_t> bytes;
@@ -36,27 +39,46 @@ inline bool is_numbered(const wire::Envelope& envelope) {
   return envelope.kind == wire::Kind::send && envelope.id != 0 && envelope.route.target_uid == 0;
 }
 
+inline bool has_receipt(const wire::Envelope& envelope) {
+  return envelope.kind == wire::Kind::send && envelope.id != 0 && envelope.route.target_uid != 0;
+}
+
+inline bool is_answer(const wire::Envelope& envelope) {
+  return envelope.kind == wire::Kind::reply || envelope.kind == wire::Kind::error;
+}
+
 /// The envelopes of one frame.
 struct Batch {
+  /// The answers from that envelope on have this flow. Before the first mark it is 0.
+  struct Mark {
+    std::size_t envelope;
+    std::uint64_t flow;
+  };
+
   wire::Buffer bytes;
   std::size_t count = 0;
   Importance importance = Importance::none;
-  Watermarks watermarks = {};
+  Receipts receipts = {};
+  std::vector<Mark, PoolAllocator<Mark>> marks = {};
+  std::shared_ptr<const Batch> whole = {};  ///< If this is its last piece.
 
   [[nodiscard]] std::size_t size() const { return bytes.size(); }
 
-  /// If it throws, nothing has changed.
+  /// If it throws, no envelope has been added.
   void add(const wire::Envelope& envelope, Importance its_importance = Importance::mail) {
     const std::size_t before = bytes.size();
     try {
+      if (is_answer(envelope) && envelope.flow != (marks.empty() ? 0 : marks.back().flow))
+        marks.push_back({count, envelope.flow});
       wire::write_envelope(bytes, envelope);
+      if (has_receipt(envelope)) receipts.ids.push_back(envelope.id);
     } catch (...) {
       bytes.truncate(before);
       throw;
     }
     ++count;
     importance = std::max(importance, its_importance);
-    if (is_numbered(envelope)) watermarks.numbered = envelope.id;
+    if (is_numbered(envelope)) receipts.numbered = envelope.id;
   }
 };
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "link.hpp"
 #include "remote/session/batch.hpp"
+#include "remote/session/liveness.hpp"
 
 namespace askbus::detail {
 
@@ -18,12 +18,20 @@ class Session {
   /// How soon a frame is acknowledged, if no other frame has carried the news by then.
   static constexpr Duration ack_delay = std::chrono::milliseconds(10);
 
+  static constexpr Window::Tuning tuning{.initial = 8 * kib,
+                                         .usual = wire::usual_window,
+                                         .largest = wire::largest_window,
+                                         .queueing = std::chrono::milliseconds(100)};
+
   class Wire {
    public:
     virtual ~Wire() = default;
 
     /// The links that may lead to the peer, the best first.
     [[nodiscard]] virtual std::vector<LinkId> routes() const = 0;
+
+    /// Whether link_silent() will be called if the peer falls silent on that route.
+    [[nodiscard]] virtual bool vouches(LinkId /*route*/) const { return false; }
 
     /// `header` lacks the names of the two envs.
     virtual void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) = 0;
@@ -46,9 +54,12 @@ class Session {
   /// Only while is_open(). Past the window too: keeping to that is up to the caller. With `more_follows`, the last
   /// frame that was received is not yet acknowledged, because not all that it gave rise to has been sent.
   void send(Batch batch, TimePoint now, bool more_follows = false);
-  [[nodiscard]] bool has_room() const {
-    return is_open() && route_ && !leaving_ && in_flight_.bytes.get() < wire::window;
-  }
+  [[nodiscard]] bool may_send() const { return is_open() && route_ && !leaving_; }
+  [[nodiscard]] bool has_room() const { return may_send() && unacknowledged_bytes_ < window(); }
+
+  [[nodiscard]] std::size_t window() const { return std::min(window_.size(), ceiling_); }
+  [[nodiscard]] const Window& path() const { return window_; }
+  void set_ceiling(std::size_t bytes) { ceiling_ = bytes; }
 
   /// Sends an acknowledgement, if one is due.
   void acknowledge(TimePoint now);
@@ -61,6 +72,10 @@ class Session {
 
   void route_lost(LinkId route, TimePoint now);
   void route_gained(LinkId route, TimePoint now);
+
+  /// That link no longer shows that the peer lives, and last did at `since`.
+  void link_silent(LinkId route, TimePoint since) { liveness_.lose_witness(route, since); }
+  void want_heartbeats(bool wants, TimePoint now);
 
   /// The peer's own connection on `route` has closed. It has the reconnect grace to be heard from, on any route.
   void peer_closed(LinkId route, TimePoint now);
@@ -88,15 +103,20 @@ class Session {
   [[nodiscard]] std::size_t peer_max_message_size() const { return peer_max_message_size_; }
 
   [[nodiscard]] std::uint64_t last_sent() const { return acknowledged_ + unacknowledged_.size(); }
-  [[nodiscard]] std::size_t unacknowledged_bytes() const { return in_flight_.bytes.get(); }
+  [[nodiscard]] std::size_t unacknowledged_bytes() const { return unacknowledged_bytes_; }
 
   /// The frames up to this one are acknowledged, and whatever the peer said on accepting them has been heard.
   [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
 
-  [[nodiscard]] const Watermarks& accepted() const { return accepted_; }
+  /// Of the frames that have been acknowledged since the last call.
+  Receipts take_receipts() { return std::exchange(accepted_, {}); }
   [[nodiscard]] Importance unacknowledged_importance() const;
   [[nodiscard]] bool peer_has_left() const { return peer_has_left_; }
-  [[nodiscard]] TimePoint heard() const { return heard_; }
+  [[nodiscard]] bool peer_has(wire::Feature feature) const { return wire::has(peer_features_, feature); }
+  [[nodiscard]] const Liveness& liveness() const { return liveness_; }
+
+  /// Nothing is due until something happens, or for a long time.
+  [[nodiscard]] bool rests() const { return !awaits_frames() && liveness_.peer_is_quiet() && ack_due_ == never; }
 
   /// Why it has ended, or null. Its may_have_run() is about the frames that are left.
   [[nodiscard]] const Error* ending() const { return ending_ ? &*ending_ : nullptr; }
@@ -111,17 +131,24 @@ class Session {
   struct Sent {
     Batch batch;
     std::uint64_t ack;  ///< As first sent. A later one could overtake what the peer must hear before it.
+    std::optional<Window::Sample> sample;  ///< None once it has been resent: either copy may be acknowledged.
   };
 
   Heard receive_open(LinkId route, const Header& header, TimePoint now);
   bool belongs(LinkId route, const Header& header);
-  void take_ack(const Header& header, bool in_order);
+  void take_ack(const Header& header, bool in_order, TimePoint now);
+  void take_route(LinkId route, TimePoint now);
   bool take_sequence(const Header& header, std::size_t payload_size, TimePoint now);
   void take_flags(LinkId route, const Header& header, TimePoint now);
 
+  [[nodiscard]] bool awaits_frames() const;
+  [[nodiscard]] TimePoint doubt() const;
+  [[nodiscard]] TimePoint next_beat() const;
+  [[nodiscard]] bool wants_prompt_ack() const;
   void check_expiry(TimePoint now);
   void search(TimePoint now, bool everywhere);
   void resend(TimePoint now);
+  void transmit(LinkId route, const Header& header, std::string_view envelopes);
   void signal(LinkId route, std::uint64_t flags);
   void signal_on_route(std::uint64_t flags, TimePoint now);
   [[nodiscard]] Header header(std::uint64_t flags) const;
@@ -133,6 +160,7 @@ class Session {
   const std::uint64_t token_;
   std::uint64_t peer_token_ = 0;
   std::size_t peer_max_message_size_ = 0;
+  std::uint64_t peer_features_ = 0;
   bool opening_ = false;
   bool accepting_ = true;
   bool leaving_ = false;
@@ -144,10 +172,15 @@ class Session {
   TimePoint searching_since_;
   TimePoint next_probe_ = never;
 
+  Window window_{tuning};
+  std::optional<LinkId> measured_;  // The route that the window is for.
+  std::size_t ceiling_ = wire::largest_window;
   std::deque<Sent> unacknowledged_;
+  std::size_t unacknowledged_bytes_ = 0;
+  std::size_t bytes_since_urge_ = 0;
 
   std::uint64_t acknowledged_ = 0;
-  Watermarks accepted_;
+  Receipts accepted_;
 
   std::uint64_t received_ = 0;
   std::size_t bytes_to_acknowledge_ = 0;
@@ -155,7 +188,8 @@ class Session {
   TimePoint ack_due_ = never;
 
   TimePoint invitation_ends_;
-  TimePoint heard_;
+  Liveness liveness_;
+  TimePoint awaiting_since_;
   TimePoint spoke_;
   TimePoint grace_ends_ = never;
   TimePoint leave_by_ = never;

@@ -4,6 +4,7 @@
 
 #include "exec/gate.hpp"
 #include "remote/outbound/peer.hpp"
+#include "remote/session/interleaver.hpp"
 #include "remote/session/session.hpp"
 
 namespace askbus::detail {
@@ -15,7 +16,8 @@ class SessionFlusher {
   /// How long it waits for what matters to nobody. A peer that is well has it by then.
   static constexpr Duration courtesy = std::chrono::milliseconds(250);
 
-  SessionFlusher(Session& session, const Peer& peer) : session_(session), peer_(peer) {}
+  SessionFlusher(Session& session, const Peer& peer, const Interleaver& interleaver)
+      : session_(session), peer_(peer), interleaver_(interleaver) {}
 
   /// Holds the gate until all that has been posted so far is in inboxes, or the session ends.
   void hold_until_delivered(Gate::Holder gate, TimePoint now) {
@@ -34,10 +36,12 @@ class SessionFlusher {
   void review(TimePoint now) {
     if (idle()) return;
     const auto is_pointless_since = [&](TimePoint began) {
-      return now - began >= courtesy && !peer_.has_mail(session_.unacknowledged_importance());
+      return now - began >= courtesy &&
+             !peer_.has_mail(std::max(session_.unacknowledged_importance(), interleaver_.importance()));
     };
     while (!flushes_.empty() && is_pointless_since(flushes_.front().began)) flushes_.pop_front();
-    const auto [taken, started] = peer_.frames_taken_and_started();
+    auto [taken, started] = peer_.frames_taken_and_started();
+    if (const auto oldest = interleaver_.oldest_frame()) taken = *oldest - 1;
     if (leaving_since_ != never &&
         ((taken == started && session_.acknowledged() >= last_posted_) || is_pointless_since(leaving_since_))) {
       session_.stop_accepting();
@@ -64,6 +68,7 @@ class SessionFlusher {
 
   Session& session_;
   const Peer& peer_;
+  const Interleaver& interleaver_;
   std::deque<Flush> flushes_;
   std::uint64_t last_posted_ = 0;
   std::uint64_t last_response_ = 0;

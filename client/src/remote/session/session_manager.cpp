@@ -36,7 +36,8 @@ void SessionManager::for_each_reached_by(const Link& link, const Function& funct
 }
 
 void SessionManager::on_up(LinkDriver& driver, LinkId link, const LinkInfo& far_end, TimePoint now) {
-  now_ = next_tick_ = now;
+  set_time(now);
+  next_tick_ = now;
   links_changed_ = true;
   links_.came_up(driver, link, far_end, now);
   const Link& up = *links_.find(link);
@@ -48,7 +49,8 @@ void SessionManager::on_up(LinkDriver& driver, LinkId link, const LinkInfo& far_
 }
 
 void SessionManager::on_down(LinkId link, const Error& why, bool on_purpose, TimePoint now) {
-  now_ = next_tick_ = now;
+  set_time(now);
+  next_tick_ = now;
   links_changed_ = true;
   const Link was = links_.went_down(link, why, on_purpose, now);
   if (was.up && was.to_broker) {
@@ -64,8 +66,29 @@ void SessionManager::on_down(LinkId link, const Error& why, bool on_purpose, Tim
   for (auto* const each : around_.listeners) each->on_network_error(why);
 }
 
+void SessionManager::on_silent(LinkId link, Duration silence, TimePoint now) {
+  set_time(now);
+  const Link* const silent = links_.find(link);
+  if (silent == nullptr) return;
+  for_each_reached_by(*silent, [&](SessionDriver& each) {
+    each.link_silent(link, now - silence);
+    deadlines_.add(each, now);
+  });
+  next_tick_ = now;
+}
+
+// Nobody watched the links while this process stood still, and what they say now was not true then.
+void SessionManager::set_time(TimePoint now) {
+  const TimePoint before = std::exchange(now_, now);
+  if (now - before < 2 * runtime_->options().heartbeat) return;
+  for (auto& [key, driver] : drivers_) {
+    if (const auto witness = driver.session().liveness().witness()) driver.link_silent(*witness, before);
+  }
+  links_changed_ = true;
+}
+
 void SessionManager::on_frame(LinkId link, const wire::Frame& frame, TimePoint now) {
-  now_ = now;
+  set_time(now);
   const Link* const from = links_.find(link);
   if (closed_ || from == nullptr || !from->up) return;
   if (const auto* header = frame.as<wire::SessionHeader>()) {
@@ -91,7 +114,7 @@ void SessionManager::on_frame(LinkId link, const wire::Frame& frame, TimePoint n
 
 TimePoint SessionManager::work(TimePoint now) {
   if (closed_) return never;
-  now_ = now;
+  set_time(now);
   if (now >= next_tick_) tick();
   take_requests();
   for (auto* const each : around_.listeners) each->on_round();
@@ -215,14 +238,13 @@ TimePoint SessionManager::soon() const {
 }
 
 void SessionManager::tick() {
-  const TimePoint latest = now_ + runtime_->options().heartbeat;
-  TimePoint next_review = std::min(latest, resolver_.review(now_));
+  TimePoint next_review = std::min(now_ + runtime_->options().heartbeat, resolver_.review(now_));
   for (auto* const each : around_.listeners) next_review = std::min(next_review, each->on_tick(now_));
   if (std::exchange(links_changed_, false)) {
     for (auto& [key, driver] : drivers_) deadlines_.add(driver, now_);
   }
   for (SessionDriver* const driver : deadlines_.take_due(now_)) {
-    deadlines_.add(*driver, std::min(driver->tick(now_), latest));
+    deadlines_.add(*driver, driver->tick(now_));
     if (driver->session().has_ended() || driver->filling()) touch(*driver);
   }
   links_.hang_up_unwanted(now_);

@@ -33,6 +33,9 @@ class SessionManager {
   /// Also for each failure to bring a dialled link up.
   void on_down(LinkId link, const Error& why, bool on_purpose, TimePoint now);
 
+  /// Nothing has come on the link for two heartbeats. It must be said again after each time that something has.
+  void on_silent(LinkId link, Duration silence, TimePoint now);
+
   void on_frame(LinkId link, const wire::Frame& frame, TimePoint now);
 
   /// Returns when to call it next. `now` itself means as soon as the senders have had the core for a moment.
@@ -45,6 +48,7 @@ class SessionManager {
   using Key = std::pair<std::string_view, std::uint64_t>;  // The name is a view of the Peer's.
   using Drivers = std::map<Key, SessionDriver>;
 
+  void set_time(TimePoint now);
   SessionDriver& driver_for(const std::shared_ptr<Peer>& peer);
   void settle(Drivers::iterator ended);
   template <class Function>
@@ -67,7 +71,8 @@ class SessionManager {
   const std::shared_ptr<const Mounts> mounts_;
   Links links_;
   std::shared_ptr<RemoteTransport> transport_;
-  const SessionDriver::Surroundings around_{links_, *mounts_, transport_->listeners()};
+  PieceJoiner::Budget unfinished_;
+  const SessionDriver::Surroundings around_{links_, *mounts_, transport_->listeners(), unfinished_};
   EnvResolver resolver_;
   StringMap<UsageCount> opened_by_;  // The sessions that each key has opened.
   Drivers drivers_;

@@ -5,6 +5,9 @@
 namespace askbus::detail {
 namespace {
 
+/// The sessions' windows bound the bytes.
+constexpr int most_waiting_frames = 100'000;
+
 constexpr int failed_handshakes =
     ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
 constexpr int events = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED |
@@ -33,7 +36,7 @@ Connection::Connection(net::EventLoop& loop, const DialSetup& setup, net::IpAddr
   }
   // Turning redialling off outright would destroy frames that have arrived and are not yet read.
   socket_->set(zmq::sockopt::reconnect_ivl, static_cast<int>(std::chrono::hours(1) / std::chrono::milliseconds(1)));
-  socket_->set(zmq::sockopt::sndhwm, 100'000);  // The sessions' windows bound the bytes.
+  socket_->set(zmq::sockopt::sndhwm, most_waiting_frames);
   socket_->connect(address_.for_zmq());
 }
 
@@ -42,6 +45,8 @@ Connection::~Connection() {
   if (state_ != State::up) return;
   loop_.meter.link_ended(broken_ && !broken_->on_purpose ? loop_.meter.lost : loop_.meter.left);
   if (broken_) return;
+  queue_.drop_window();
+  drain(heard_);
   say(wire::Bye{});
   constexpr int linger_ms = 200;
   zmq_setsockopt(socket_->handle(), ZMQ_LINGER, &linger_ms, sizeof linger_ms);
@@ -56,20 +61,20 @@ void Connection::say_hello(TimePoint now) {
                   .name = self.name,
                   .incarnation = self.incarnation,
                   .max_message_size = self.max_message_size,
-                  .timeout_ms = wire::to_milliseconds(setup_.timeout)});
+                  .timeout_ms = wire::to_milliseconds(setup_.timeout),
+                  .features = self.features,
+                  .heartbeat_ms = self.features != 0 ? wire::to_milliseconds(setup_.heartbeat) : 0});
 }
 
 TimePoint Connection::tick(TimePoint now) {
   const bool up = state_ == State::up;
-  if (std::exchange(heard_since_tick_, false)) {
-    heard_ = now;
-  } else if (up && now - heard_ >= setup_.heartbeat) {
+  if (up && now - heard_ >= setup_.heartbeat + setup_.heartbeat / 2)
     heard_ = std::max(heard_, now - net::since_last_byte(descriptor_));
-  }
   if (now - heard_ >= setup_.timeout)
     break_off(ErrorCode::unreachable,
               concat(up ? "it was silent for " : "it did not answer within ", format_duration(setup_.timeout)));
   if (state_ < State::greeting || broken_) return after(heard_, setup_.timeout);
+  drain(now);
   if (now >= next_ping_) {
     next_ping_ = now + (up ? setup_.heartbeat : setup_.longest_pause);
     say(wire::Ping{});
@@ -83,7 +88,7 @@ bool Connection::read() {
   for (int count = 0; count < frames_a_turn; ++count) {
     if (!socket_.receive(bytes)) return false;
     if (socket_.drop_rest(bytes)) continue;
-    heard_since_tick_ = true;
+    heard_ = std::chrono::steady_clock::now();
     loop_.meter.received(bytes.size());
     wire::Frame frame;
     try {
@@ -106,9 +111,12 @@ void Connection::take(const wire::Frame& frame) {
     break_off(ErrorCode::unreachable, "it is shutting down", true);
   } else if (frame.as<wire::Hello>() != nullptr) {
     break_off(ErrorCode::unreachable, "nothing listens there");  // TCP has connected the socket to itself.
-  } else if (frame.as<wire::Ping>() != nullptr) {
-    say(wire::Pong{});
-  } else if (state_ == State::up && frame.as<wire::Pong>() == nullptr) {
+  } else if (const auto* ping = frame.as<wire::Ping>()) {
+    say(wire::Pong{ping->number});
+  } else if (const auto* pong = frame.as<wire::Pong>()) {
+    queue_.take_pong(*pong, heard_);
+    drain(heard_);
+  } else if (state_ == State::up) {
     owner_.on_frame(frame);
   }
 }
@@ -132,6 +140,7 @@ void Connection::take_welcome(const wire::Welcome& welcome) {
                      far_end.rights.denial(concat("take the env name ", quote(welcome.name)), "envs").what());
   }
   state_ = State::up;
+  if (far_end.has(wire::numbered_pings) && setup_.self.has(wire::numbered_pings)) queue_.use_window();
   loop_.meter.link_opened();
   owner_.on_welcome(far_end);
 }
@@ -170,16 +179,28 @@ void Connection::on_failed_handshake(int event, int value) {
   broken_->may_be_the_key = true;
 }
 
-void Connection::say(const wire::Header& header) {
-  zmq::message_t frame(wire::encode_frame(header).view());
-  send(frame);
+void Connection::say(const wire::Header& header) { send(zmq::message_t(wire::encode_frame(header).view()), {}); }
+
+void Connection::send(zmq::message_t frame, Lane lane) {
+  const auto to_socket = [this](zmq::message_t& each) { return transmit(each); };
+  if (queue_.send(frame, lane, std::chrono::steady_clock::now(), to_socket)) return;
+  if (queue_.frames() < most_waiting_frames) return queue_.push(std::move(frame), lane);
+  ++loop_.meter.frames_dropped;
+  if (lane.worth == Worth::vital) break_off(ErrorCode::unreachable, "it does not read");
 }
 
-void Connection::send(zmq::message_t& frame) {
+void Connection::drain(TimePoint now) {
+  queue_.drain(now, [this](zmq::message_t& each) { return transmit(each); });
+}
+
+bool Connection::transmit(zmq::message_t& frame) {
   const std::size_t size = frame.size();
-  if (socket_.send(frame) != net::Socket::Sent::full) return loop_.meter.sent(size);
-  ++loop_.meter.frames_dropped;
-  socket_.revisit();
+  if (socket_.send(frame) == net::Socket::Sent::full) {
+    socket_.revisit();
+    return false;
+  }
+  loop_.meter.sent(size);
+  return true;
 }
 
 void Connection::break_off(ErrorCode code, std::string_view why, bool on_purpose) {

@@ -63,11 +63,11 @@ class Connection {
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] const std::optional<Break>& broken() const { return broken_; }
 
-  /// When the last byte came, as of the last tick().
+  /// When the last frame came, or as of the last tick() the last byte.
   [[nodiscard]] TimePoint heard() const { return heard_; }
 
   void say_hello(TimePoint now);
-  void send(zmq::message_t& frame);
+  void send(zmq::message_t frame, Lane lane);
   void break_off(ErrorCode code, std::string_view why, bool on_purpose = false);
 
   /// Returns when to call it next.
@@ -80,6 +80,8 @@ class Connection {
   void on_event(int event, int value);
   void on_failed_handshake(int event, int value);
   void say(const wire::Header& header);
+  void drain(TimePoint now);
+  bool transmit(zmq::message_t& frame);
 
   net::EventLoop& loop_;
   const DialSetup& setup_;
@@ -87,11 +89,12 @@ class Connection {
   const ServerKey* const key_;
   Owner& owner_;
   net::Socket socket_;
+  LinkQueue<zmq::message_t> queue_;
   int descriptor_ = -1;
   State state_ = State::connecting;
   std::optional<Break> broken_;
   TimePoint heard_;
-  bool heard_since_tick_ = false;
+
   TimePoint next_ping_;
 };
 

@@ -40,8 +40,10 @@ TimePoint Dialer::tick(TimePoint now) {
   silence_ = is_up() ? now - chosen_->heard() : Duration();
   if (chosen_ && !is_quiet()) {
     stop_dialling();
-    return next;
+    return is_up() ? std::min(next, chosen_->heard() + 2 * setup_.heartbeat) : next;
   }
+  if (is_quiet() && std::exchange(said_silent_since_, chosen_->heard()) != chosen_->heard())
+    handler_.on_silent(id_, silence_);
   next = std::min(next, look_up(now));
   next = std::min(next, race(now));
   choose(now);

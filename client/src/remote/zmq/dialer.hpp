@@ -23,6 +23,9 @@ class Dialer final : Connection::Owner {
     /// refused.
     virtual void on_down(LinkId link, const Error& why, bool on_purpose) = 0;
 
+    /// Not a byte has come for two heartbeats. It is said again only after the link has been heard.
+    virtual void on_silent(LinkId /*link*/, Duration /*silence*/) {}
+
     /// tick() must be called before the loop waits again.
     virtual void on_tick_due() = 0;
 
@@ -46,8 +49,8 @@ class Dialer final : Connection::Owner {
   [[nodiscard]] bool is_dark() const { return silence_ >= longest_silence(); }
 
   /// Drops the frame unless the link is up.
-  void send(zmq::message_t frame) {
-    if (is_up()) chosen_->send(frame);
+  void send(zmq::message_t frame, Lane lane) {
+    if (is_up()) chosen_->send(std::move(frame), lane);
   }
 
   /// Returns when to call it next.
@@ -93,6 +96,7 @@ class Dialer final : Connection::Owner {
   HostPort last_greeted_;
   bool was_welcomed_ = false;  // There.
   Duration silence_{};
+  TimePoint said_silent_since_;
   Duration pause_{};
   std::unique_ptr<Connection> chosen_;
 };

@@ -14,7 +14,8 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
       : options_(runtime.options()),
         self_{.name = runtime.id().name,
               .incarnation = runtime.id().incarnation,
-              .max_message_size = options_.max_message_size},
+              .max_message_size = options_.max_message_size,
+              .features = wire::env_features},
         loop_(loop) {
     if (options_.listen.empty()) return;
     listener_ = std::make_unique<net::Listener>(loop, options_.listen, options_.insecure, self_,
@@ -60,9 +61,10 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
     wire::Buffer bytes = wire::encode_frame(header, payload);
     if (listener_ && !payload.empty()) listener_->tap_point().record(bytes.view());
     zmq::message_t frame = hand_over(std::move(bytes));
+    const Lane lane = Lane::to_receiver_of(header);
     if (const auto dialer = dialers_.find(link); dialer != dialers_.end())
-      return dialer->second->send(std::move(frame));
-    if (listener_) listener_->send(link, std::move(frame));
+      return dialer->second->send(std::move(frame), lane);
+    if (listener_) listener_->send(link, std::move(frame), lane);
   }
 
  private:
@@ -127,6 +129,7 @@ class ZmqDriver final : public LinkDriver, Dialer::Handler, net::Listener::Handl
     if (spare == spares_.end()) return sessions_->on_down(link, why, on_purpose, clock_now());
     if (why.code() != ErrorCode::unreachable && !std::exchange(spare->second, true)) loop_.log.warning(why.what());
   }
+  void on_silent(LinkId link, Duration silence) override { sessions_->on_silent(link, silence, clock_now()); }
   void on_tick_due() override { next_dialer_tick_ = {}; }
 
   // Listener::Handler
