@@ -37,6 +37,7 @@ endfunction()
 set(errors common/src/error.cpp common/src/text.cpp)
 set(names common/src/address.cpp common/src/names.cpp)
 set(values common/src/wire/buffer.cpp common/src/wire/frame_pool.cpp common/src/wire/reader.cpp)
+set(blocks common/src/spin_lock.cpp client/src/exec/block_pool.cpp)
 set(frames ${values} common/src/wire/frame.cpp common/src/wire/groups.cpp)
 
 askbus_fuzz(reader ${errors} ${values})
@@ -46,4 +47,8 @@ askbus_fuzz(address ${errors} ${names} common/src/keys/rules.cpp)
 askbus_fuzz(json ${errors} ${values} client/cli/json/from_json.cpp client/cli/json/to_json.cpp)
 askbus_fuzz(broker ${errors} ${names} ${frames} common/src/keys/rules.cpp broker/src/directory.cpp broker/src/groups.cpp
             broker/src/listing_table.cpp broker/src/news_feed.cpp)
-askbus_fuzz(session ${errors} ${values} client/src/remote/session/session.cpp)
+askbus_fuzz(session ${errors} ${values} common/src/flow/window.cpp ${blocks}
+            client/src/remote/session/session.cpp)
+askbus_fuzz(piece ${errors} ${values} common/src/wire/envelope.cpp ${blocks}
+            client/src/remote/inbound/piece_joiner.cpp client/src/remote/session/interleaver.cpp)
+askbus_fuzz(link ${errors} ${names} ${frames} common/src/flow/window.cpp)

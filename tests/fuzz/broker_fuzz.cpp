@@ -91,6 +91,7 @@ class Links final : InboundLinks {
     const auto [id, link] = choose_.one_of(links_);
     if (action == 3) return close(id, choose_.flag());
     if (!link.admitted) return;
+    if (action == 11) return directory_.on_silent(id, 2s);
     action < 6 ? send_session_frame(id, link) : say(id, other_frame(link));
   }
 
@@ -98,7 +99,10 @@ class Links final : InboundLinks {
     if (!key->envs.has(name)) return;
     const LinkId id = ids_.next();
     links_[id] = {key, name, incarnation};
-    directory_.on_hello(id, {.name = std::string(name), .incarnation = incarnation, .rights = Rights(key->permit)});
+    directory_.on_hello(id, {.name = std::string(name),
+                             .incarnation = incarnation,
+                             .rights = Rights(key->permit),
+                             .features = choose_.below(32)});
   }
 
   void close(LinkId id, bool on_purpose) {
@@ -187,7 +191,9 @@ class Links final : InboundLinks {
   }
 
   void check(const Link& to, const wire::Presence& presence) const {
-    if (presence.status != wire::Presence::Status::here) return;
+    using enum wire::Presence::Status;
+    if (presence.status == silent) require(presence.silence_ms > 0, "a silence has a length");
+    if (presence.status != here) return;
     const Link* const holder = holder_of(presence.name);
     require(holder != nullptr && holder->incarnation == presence.incarnation, "an env that is said to be here is");
     require(may_converse(to, *holder), "an env is located only for those that may converse with it");

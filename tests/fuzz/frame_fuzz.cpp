@@ -9,13 +9,19 @@
 #include "fuzz.hpp"
 #include "text.hpp"
 #include "wire/envelope.hpp"
+#include "wire/fields.hpp"
 #include "wire/frame.hpp"
 
 namespace askbus::fuzz {
 namespace {
 
 bool same(wire::Header first, wire::Header second) {
-  const auto same_fields = [&]<class Kind>(Kind& header) { return header.fields() == std::get<Kind>(second).fields(); };
+  const auto same_fields = [&]<class Kind>(Kind& header) {
+    Kind& other = std::get<Kind>(second);
+    const auto value = [](const std::uint64_t* extra) { return *extra; };
+    return header.fields() == other.fields() &&
+           std::ranges::equal(wire::extras_of(header), wire::extras_of(other), {}, value, value);
+  };
   return first.index() == second.index() && std::visit(same_fields, first);
 }
 
@@ -108,7 +114,7 @@ void try_likely_frame(std::string_view input) {
   Choices choose(input);
   wire::Buffer bytes;
   detail::Writer out(bytes);
-  const std::size_t fields = choose.below(15);
+  const std::size_t fields = choose.below(16);
   out.array(1 + fields);
   out.natural(choose.below(std::variant_size_v<wire::Header> + 1));
   for (std::size_t count = 0; count < fields; ++count)

@@ -28,11 +28,12 @@ struct World {
   TimePoint now = TimePoint() + 1h;
   std::uint64_t last_token = 0;
   bool honest = true;
+  bool vouched = false;
   std::set<std::string> accepted;
   std::set<std::string> never_ran;  ///< By their senders' word.
 };
 
-/// The session of one env, replaced when it ends, as the Exchange does it.
+/// The session of one env, replaced when it ends, as the SessionManager does it.
 class Side final : Session::Wire {
  public:
   explicit Side(World& world) : world_(world) {}
@@ -125,6 +126,8 @@ class Side final : Session::Wire {
 
   [[nodiscard]] std::vector<LinkId> routes() const override { return {both_routes.begin(), both_routes.end()}; }
 
+  [[nodiscard]] bool vouches(LinkId /*route*/) const override { return world_.vouched; }
+
   void transmit(LinkId route, Header header, std::string_view envelopes) override {
     require(header.ack <= accepted_, "only what was accepted is acknowledged");
     require(envelopes.empty() || (header.peer_token != 0 && envelopes == label(token_, header.sequence)),
@@ -143,7 +146,9 @@ class Side final : Session::Wire {
 
 class Pair {
  public:
-  explicit Pair(std::string_view input) : choose_(input), may_forge_(choose_.flag()) {}
+  explicit Pair(std::string_view input) : choose_(input), may_forge_(choose_.flag()) {
+    world_.vouched = choose_.flag();
+  }
 
   void run() {
     while (choose_.more()) {
@@ -165,7 +170,7 @@ class Pair {
  private:
   void step(Side& side, Side& other) {
     constexpr std::array<Duration, 6> times{10ms, 10ms, 250ms, 1s, 2s, 9s};
-    switch (choose_.below(16)) {
+    switch (choose_.below(18)) {
       case 0:
       case 1:
       case 2: return side.post();
@@ -180,6 +185,8 @@ class Pair {
         if (choose_.flag()) return side.leave();
         return side.session().abort({choose_.flag() ? ErrorCode::shutting_down : ErrorCode::denied, "ended", true});
       case 11: return may_forge_ ? forge(side, other) : void();
+      case 12: return side.session().link_silent(choose_.one_of(both_routes), world_.now - 2s);
+      case 13: return side.session().want_heartbeats(choose_.flag(), world_.now);
       default: return mishandle(side, other);
     }
   }
@@ -203,7 +210,8 @@ class Pair {
                  .peer_token = near(to.token()),
                  .flags = choose_.below(256),
                  .sequence = near(choose_.below(4)),
-                 .ack = near(choose_.below(4))},
+                 .ack = near(choose_.below(4)),
+                 .features = choose_.below(32)},
                 choose_.flag() ? "forged" : ""});
   }
 

@@ -58,16 +58,17 @@ const std::map<Role, std::string> roles{{Role::env, "env"}, {Role::broker, "brok
 const std::map<GroupKind, std::string> groups{
     {GroupKind::service, "service"}, {GroupKind::topic, "topic"}, {GroupKind::envs, "envs"}};
 const std::map<Status, std::string> statuses{
-    {Status::here, "here"},     {Status::unknown, "unknown"}, {Status::absent, "absent"},  {Status::closed, "closed"},
-    {Status::denied, "denied"}, {Status::cut_off, "cut_off"}, {Status::revoked, "revoked"}};
+    {Status::here, "here"},     {Status::unknown, "unknown"}, {Status::absent, "absent"},   {Status::closed, "closed"},
+    {Status::denied, "denied"}, {Status::cut_off, "cut_off"}, {Status::revoked, "revoked"}, {Status::silent, "silent"}};
 const std::map<SessionHeader::Flag, std::string> flags{
     {SessionHeader::probe, "probe"},     {SessionHeader::answer, "answer"}, {SessionHeader::gap, "gap"},
     {SessionHeader::goodbye, "goodbye"}, {SessionHeader::reset, "reset"},   {SessionHeader::urge, "urge"},
-    {SessionHeader::full, "full"}};
+    {SessionHeader::full, "full"},       {SessionHeader::quiet, "quiet"}};
 const std::map<Kind, std::string> kinds{
-    {Kind::send, "send"},     {Kind::ask, "ask"},      {Kind::reply, "reply"}, {Kind::error, "error"},
-    {Kind::cancel, "cancel"}, {Kind::watch, "watch"},  {Kind::stop, "stop"},   {Kind::dead_letter, "dead_letter"},
-    {Kind::pause, "pause"},   {Kind::resume, "resume"}};
+    {Kind::send, "send"},      {Kind::ask, "ask"},       {Kind::reply, "reply"}, {Kind::error, "error"},
+    {Kind::cancel, "cancel"},  {Kind::watch, "watch"},   {Kind::stop, "stop"},   {Kind::dead_letter, "dead_letter"},
+    {Kind::pause, "pause"},    {Kind::resume, "resume"}, {Kind::piece, "piece"}, {Kind::hold, "hold"},
+    {Kind::proceed, "proceed"}};
 
 std::string fields_of_greeting(const auto& it) {
   return field("version", it.version) + word("role", roles.at(it.role)) + field("name", it.name) +
@@ -81,13 +82,16 @@ std::string fields_of_join(const Join& it) {
          field("age_ms", it.age_ms);
 }
 
-std::string describe(const Hello& it) { return "hello" + fields_of_greeting(it) + field("timeout_ms", it.timeout_ms); }
+std::string describe(const Hello& it) {
+  return "hello" + fields_of_greeting(it) + field("timeout_ms", it.timeout_ms) + field("features", it.features) +
+         field("heartbeat_ms", it.heartbeat_ms);
+}
 std::string describe(const Welcome& it) {
   return "welcome" + fields_of_greeting(it) + field("principal", it.principal) + field("features", it.features);
 }
 std::string describe(const Reject& it) { return "reject" + field("code", it.code) + field("text", it.text); }
-std::string describe(Ping /*it*/) { return "ping"; }
-std::string describe(Pong /*it*/) { return "pong"; }
+std::string describe(Ping it) { return "ping" + field("number", it.number); }
+std::string describe(Pong it) { return "pong" + field("number", it.number); }
 std::string describe(Bye /*it*/) { return "bye"; }
 std::string describe(Unknown /*it*/) { return "ignored"; }
 std::string describe(const Locate& it) { return "locate" + field("name", it.name); }
@@ -97,7 +101,7 @@ std::string describe(const Heard& it) { return "heard" + field("id", it.id) + fi
 
 std::string describe(const Presence& it) {
   return "presence" + field("name", it.name) + field("incarnation", it.incarnation) +
-         word("status", statuses.at(it.status));
+         word("status", statuses.at(it.status)) + field("silence_ms", it.silence_ms);
 }
 
 std::string describe(const SessionHeader& it) {
@@ -109,7 +113,7 @@ std::string describe(const SessionHeader& it) {
          field("to_incarnation", it.to_incarnation) + field("principal", it.principal) + field("address", it.address) +
          field("max_message_size", it.max_message_size) + field("token", it.token) +
          field("peer_token", it.peer_token) + word("flags", raised) + field("sequence", it.sequence) +
-         field("ack", it.ack);
+         field("ack", it.ack) + field("features", it.features);
 }
 
 std::string describe(const TapRecord& it) {
@@ -159,6 +163,14 @@ std::pair<std::string, std::string> read_body(const Envelope& envelope) {
                 word("may_have_run", it.may_have_run() ? "true" : "") + field("refusal_code", it.refusal_code()) +
                 field("refusal_text", it.refusal_text()),
             std::string(encode_failure(it).view())};
+  }
+  if (envelope.kind == Kind::piece) {
+    const Piece it = Piece::read(envelope.body);
+    Buffer again;
+    it.write(again, envelope.id);
+    EnvelopeReader reader(again.view());
+    reader.next();
+    return {word("body", cli::to_json(envelope.body)), std::string(reader->body)};
   }
   if (envelope.kind == Kind::pause) {
     const Load it = decode_load(envelope.body);

@@ -88,6 +88,14 @@ TEST(Simulation, NothingIsLostOrReorderedWhileASessionIsHalfOpen) {
   }
 }
 
+// Also rare: other mail has filled the outbox of a session that never opens, so no publication is even sent.
+TEST(Simulation, ASubscriberThatFrozeBeforeItsSessionOpenedHoldsUpNobody) {
+  for (const std::uint64_t seed : {1'113, 7'743}) {
+    const std::optional<Violation> violation = run(seed, Traffic::groups, Weather::one_bad_env).violation;
+    EXPECT_FALSE(violation) << "seed " << seed << ", at " << violation->text;
+  }
+}
+
 TEST(Simulation, ASeedReplaysItsRunExactly) {
   const auto trace_of = [](std::uint64_t seed) {
     std::ostringstream trace;

@@ -212,6 +212,7 @@ void RemoteSubscriber::ended(const Ending& ending) {
 // After a loss, one watch is enough to find out whether the env is there.
 void RemoteSubscriber::connect() {
   if (!has_subscriptions()) return;
+  if (lost_since_ == never) moved_ = state_.runtime.engine().rough_now();
   channel_ = state_.registrar->transport->open_channel(env_, weak_from_this());
   watch(subscriptions_.begin()->first, subscriptions_.begin()->second);
 }
@@ -275,7 +276,7 @@ bool RemoteSubscriber::may_send() const { return channel_ && lost_since_ == neve
 
 // An env that acknowledges nothing, or says nothing at all. If only an endpoint stands still, its own env judges that.
 void RemoteSubscriber::judge_stall(TimePoint now, TimePoint in_contact_since) {
-  TimePoint still_since = std::min(lost_since_, backlog_.has_sent() ? moved_ : never);
+  TimePoint still_since = std::min(lost_since_, backlog_.has_sent() || (channel_ && !open_) ? moved_ : never);
   if (const TimePoint silent_since = open_ ? channel_->silent_since() : never; silent_since != never) {
     const Duration usual_silence = options_.heartbeat + options_.heartbeat / 2;
     still_since = std::min(still_since, silent_since + std::max(Duration(), usual_silence - options_.stall_timeout));

@@ -15,8 +15,8 @@ using testing::UnorderedElementsAre;
 /// A directory whose links note down, in words, what is done with them. An env's incarnation is given with its hello.
 class BrokerDirectory : public testing::Test, InboundLinks {
  protected:
-  void hello(int link, const std::string& name, std::uint64_t incarnation) {
-    directory_.on_hello(id(link), {.name = name, .incarnation = incarnation});
+  void hello(int link, const std::string& name, std::uint64_t incarnation, std::uint64_t features = 0) {
+    directory_.on_hello(id(link), {.name = name, .incarnation = incarnation, .features = features});
   }
 
   /// Links 1 and 2 are ada#10 and bob#20, and the broker is no longer young.
@@ -28,6 +28,7 @@ class BrokerDirectory : public testing::Test, InboundLinks {
   }
 
   void crash(int link) { directory_.on_closed(id(link), false, now); }
+  void fall_silent(int link, Duration silence) { directory_.on_silent(id(link), silence); }
   void leave(int link) { directory_.on_closed(id(link), true, now); }
 
   /// The link that the frame is forwarded to, or 0.
@@ -58,11 +59,12 @@ class BrokerDirectory : public testing::Test, InboundLinks {
   void reject(LinkId link, const Error& why) override { note(link, "reject ", to_string(why.code())); }
 
   void send(LinkId link, std::string_view bytes) override {
-    constexpr std::array statuses{"here", "unknown", "absent", "closed"};
+    constexpr std::array statuses{"here", "unknown", "absent", "closed", "denied", "cut off", "revoked", "silent"};
     const wire::Frame frame = wire::decode_frame(bytes);
     if (frame.as<wire::Ping>() != nullptr) return note(link, "ping");
-    const auto& [name, incarnation, status] = std::get<wire::Presence>(frame.header);
-    note(link, name, "#", incarnation, " ", statuses.at(static_cast<std::size_t>(status)));
+    const auto& [name, incarnation, status, silence_ms] = std::get<wire::Presence>(frame.header);
+    note(link, name, "#", incarnation, " ", statuses.at(static_cast<std::size_t>(status)),
+         silence_ms == 0 ? "" : concat(" for ", silence_ms, " ms"));
   }
 
   std::vector<std::string> done_;
@@ -73,6 +75,20 @@ TEST_F(BrokerDirectory, AdmitsAnEnvWithAFreeNameAndSaysWhereItIs) {
   hello(1, "ada", 10);
   EXPECT_THAT(done(), ElementsAre("1: admit"));
   EXPECT_THAT(locate(1, "ada"), ElementsAre("1: ada#10 here"));
+}
+
+TEST_F(BrokerDirectory, TellsOfASilenceOnlyThoseWhoHaveTalkedWithTheEnvAndCountOnIt) {
+  admit_ada_and_bob();
+  hello(3, "cyd", 30, wire::vouching);
+  hello(4, "dan", 40, wire::vouching);
+  forward(1, "bob", 20);
+  forward(3, "bob", 20);
+  done();
+  fall_silent(2, 2100ms);
+  EXPECT_THAT(done(), ElementsAre("3: bob#20 silent for 2100 ms"));
+  hello(5, "bob", 20);
+  EXPECT_THAT(done(), testing::Contains("3: bob#20 silent for 1 ms"))
+      << "the link that is replaced may have lost frames";
 }
 
 TEST_F(BrokerDirectory, ForwardsOnlyToTheIncarnationThatAFrameNames) {

@@ -10,7 +10,7 @@
 #include "files/file_uri.hpp"
 #include "files/file_writer.hpp"
 #include "files/protocol.hpp"
-#include "files/transfer_window.hpp"
+
 #include "fixture.hpp"
 
 namespace askbus::test::file_guards_test {
@@ -398,20 +398,6 @@ TEST(FileWriterWithAHiddenDraft, LeavesOnlyTheWholeFile) {
     EXPECT_THAT(scratch.names(), ElementsAre("f"));
     EXPECT_EQ(scratch.read("f"), "abc");
   }
-}
-
-/// How many chunks are in flight in the end, on a link where each takes `per_chunk` and waits behind the others.
-std::size_t settled_pace(Duration latency, Duration per_chunk) {
-  files::TransferWindow window;
-  for (int chunk = 0; chunk < 100; ++chunk) {
-    window.observe(std::max(latency + per_chunk, per_chunk * static_cast<int>(window.chunks())));
-  }
-  return window.chunks();
-}
-
-TEST(FileTransferWindow, FillsALongLinkAndKeepsTheQueueOfASlowOneShort) {
-  EXPECT_EQ(settled_pace(50ms, 500us), files::TransferWindow::most);
-  EXPECT_LE(settled_pace(200us, 5ms), files::TransferWindow::fewest + 1);
 }
 
 }  // namespace

@@ -301,7 +301,7 @@ class Backlog : public testing::Test {
     for (; taken < 256 * mib; taken += frame_size) {
       zmq::message_t shared;
       shared.copy(frame);
-      if (router.send(connection, std::move(shared)) != net::Socket::Sent::yes) break;
+      if (router.send(connection, std::move(shared), Lane::of("sender")) != net::Socket::Sent::yes) break;
     }
     return taken;
   }

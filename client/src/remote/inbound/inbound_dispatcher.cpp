@@ -52,7 +52,7 @@ InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId en
       hold_(way_back.hold),
       asks_(std::make_shared<InboundAsks>(peer)),
       throttle_(peer, send_control_),
-      joiner_(peer, budget, send_control_),
+      joiner_(budget, send_control_, [this] { peer_->call_attention(); }),
       mounts_(mounts) {}
 
 void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* joined, TimePoint now) {

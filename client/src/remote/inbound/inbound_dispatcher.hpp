@@ -2,6 +2,7 @@
 
 #include "ask/mount.hpp"
 #include "remote/inbound/inbound_asks.hpp"
+#include "remote/inbound/inbound_throttle.hpp"
 #include "remote/inbound/piece_joiner.hpp"
 
 namespace askbus::detail {

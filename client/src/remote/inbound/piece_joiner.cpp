@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "ask/runtime.hpp"
+#include "text.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -45,7 +45,7 @@ void PieceJoiner::review() {
 }
 
 PieceJoiner::Unfinished& PieceJoiner::start(std::uint64_t id, std::size_t total) {
-  if (total > wire::max_frame_size(peer_->runtime().options().max_message_size))
+  if (total > wire::max_frame_size(budget_.largest_message))
     throw Error(ErrorCode::bad_message, "its pieces add up to more than a message may (max_message_size)");
   if (unfinished_.size() >= wire::max_unfinished)
     throw Error(ErrorCode::bad_message, concat("it has begun more than ", wire::max_unfinished, " messages in pieces"));
@@ -57,8 +57,7 @@ PieceJoiner::Unfinished& PieceJoiner::start(std::uint64_t id, std::size_t total)
 }
 
 bool PieceJoiner::try_reserve(Unfinished& message) {
-  if (budget_.reserved > 0 && budget_.reserved + message.total > backlog_limit(peer_->runtime().options()))
-    return false;
+  if (budget_.reserved > 0 && budget_.reserved + message.total > budget_.most_reserved) return false;
   budget_.reserved += message.total;
   budget_.unreserved -= message.bytes.size();
   message.reserved = true;
@@ -70,7 +69,6 @@ void PieceJoiner::release(Unfinished& message) {
   message.reserved ? budget_.reserved -= message.total : budget_.unreserved -= message.bytes.size();
 }
 
-// Each session sends the word in its own turn.
 void PieceJoiner::admit_waiting() {
   for (; !budget_.waiting.empty(); budget_.waiting.pop_front()) {
     const auto [joiner, id] = budget_.waiting.front();
@@ -78,7 +76,7 @@ void PieceJoiner::admit_waiting() {
     if (!try_reserve(message)) return;
     message.waiting.reset();
     joiner->admitted_.push_back(id);
-    joiner->peer_->call_attention();
+    joiner->wake_();
   }
 }
 

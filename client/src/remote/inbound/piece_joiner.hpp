@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 
-#include "remote/inbound/inbound_throttle.hpp"
 #include "remote/inbound/shared_bytes.hpp"
+#include "wire/envelope.hpp"
 
 namespace askbus::detail {
 
@@ -14,16 +15,19 @@ class PieceJoiner {
  public:
   /// What all of an env's sessions share.
   struct Budget {
+    std::size_t most_reserved;  ///< One message always has room.
+    std::size_t largest_message;
     std::size_t reserved = 0;
     std::size_t unreserved = 0;  ///< Of small messages, and what was on its way before a hold.
-    std::list<std::pair<PieceJoiner*, std::uint64_t>> waiting;
+    std::list<std::pair<PieceJoiner*, std::uint64_t>> waiting = {};
   };
 
   /// Senders that keep to their windows stay far below it.
   static constexpr std::size_t most_unreserved = 256 * mib;
 
-  PieceJoiner(std::shared_ptr<Peer> peer, Budget& budget, InboundThrottle::SendControl send_control)
-      : peer_(std::move(peer)), budget_(budget), send_control_(std::move(send_control)) {}
+  /// `wake` is to have review() called, in this session's own turn.
+  PieceJoiner(Budget& budget, std::function<void(const wire::Envelope&)> send_control, std::function<void()> wake)
+      : budget_(budget), send_control_(std::move(send_control)), wake_(std::move(wake)) {}
   ~PieceJoiner();
   PieceJoiner(const PieceJoiner&) = delete;
   PieceJoiner& operator=(const PieceJoiner&) = delete;
@@ -47,9 +51,9 @@ class PieceJoiner {
   void release(Unfinished& message);
   void admit_waiting();
 
-  std::shared_ptr<Peer> peer_;
   Budget& budget_;
-  InboundThrottle::SendControl send_control_;
+  std::function<void(const wire::Envelope&)> send_control_;
+  std::function<void()> wake_;
   std::map<std::uint64_t, Unfinished> unfinished_;
   std::vector<std::uint64_t> admitted_;
 };

@@ -9,8 +9,6 @@
 namespace askbus::detail {
 namespace {
 
-using wire::Kind;
-
 /// One is left for the frames that go ahead of the outbox.
 constexpr std::size_t most_cutting = wire::max_unfinished - 1;
 
@@ -34,12 +32,12 @@ void Interleaver::add(Batch batch, std::uint64_t number) {
   FlowId of_answers = last_of_all;
   Place place{};
   Flow* flow = nullptr;
-  std::optional<Kind> kind;
+  std::optional<wire::Kind> kind;
   wire::EnvelopeReader reader(frame->bytes.view());
   for (std::size_t index = 0; reader.next(); ++index) {
     for (; mark != frame->marks.end() && mark->envelope <= index; ++mark) of_answers = mark->flow;
     const bool is_like_the_last = std::exchange(kind, reader->kind) == reader->kind && reader->same_route &&
-                                  reader->kind <= Kind::ask && reader->type != poison_pill_type;
+                                  reader->kind <= wire::Kind::ask && reader->type != poison_pill_type;
     if (!is_like_the_last) {
       const Place next = place_of(*reader, of_answers);
       if (flow == nullptr || next != place) flow = &start_run(place = next, {frame, reader}, number);
@@ -48,7 +46,7 @@ void Interleaver::add(Batch batch, std::uint64_t number) {
     Run& run = flow->runs.back();
     ++run.count;
     flow->bytes += reader.current().size();
-    if (reader->kind != Kind::ask && reader->kind != Kind::watch) continue;
+    if (reader->kind != wire::Kind::ask && reader->kind != wire::Kind::watch) continue;
     flow->lowest_ask = std::min(flow->lowest_ask, reader->id);
     flow->highest_ask = std::max(flow->highest_ask, reader->id);
   }
@@ -56,8 +54,8 @@ void Interleaver::add(Batch batch, std::uint64_t number) {
 
 Interleaver::Place Interleaver::place_of(const wire::Envelope& envelope, FlowId of_answers) {
   if (is_answer(envelope)) return {of_answers, of_answers == last_of_all};
-  if (envelope.kind == Kind::dead_letter) return {notices};
-  if (envelope.kind == Kind::cancel) return may_hold_ask(envelope.id) ? Place{last_of_all, true} : Place{notices};
+  if (envelope.kind == wire::Kind::dead_letter) return {notices};
+  if (envelope.kind == wire::Kind::cancel) return may_hold_ask(envelope.id) ? Place{last_of_all, true} : Place{notices};
 
   const std::string_view target = envelope.route.target;
   const bool has_pattern = envelope.route.target_uid == 0 && is_pattern(target);
@@ -65,11 +63,11 @@ Interleaver::Place Interleaver::place_of(const wire::Envelope& envelope, FlowId 
   if (has_pattern && patterns_.size() == most_patterns) patterns_ = {""};
 
   // An endpoint's children end with it, and a drain is about all of the session's mail.
-  const bool reaches_others =
-      has_pattern || envelope.kind == Kind::stop || envelope.type == poison_pill_type || envelope.type == drain_type;
+  const bool reaches_others = has_pattern || envelope.kind == wire::Kind::stop || envelope.type == poison_pill_type ||
+                              envelope.type == drain_type;
   const auto may_mean_it = [target](const std::string& prefix) { return target.starts_with(prefix); };
   return {flow_to(target), reaches_others || std::ranges::any_of(patterns_, may_mean_it),
-          envelope.kind <= Kind::ask ? std::optional(envelope.route.sender_uid) : std::nullopt};
+          envelope.kind <= wire::Kind::ask ? std::optional(envelope.route.sender_uid) : std::nullopt};
 }
 
 bool Interleaver::may_hold_ask(std::uint64_t id) const {

@@ -71,7 +71,7 @@ class SessionManager {
   const std::shared_ptr<const Mounts> mounts_;
   Links links_;
   std::shared_ptr<RemoteTransport> transport_;
-  PieceJoiner::Budget unfinished_;
+  PieceJoiner::Budget unfinished_{backlog_limit(runtime_->options()), runtime_->options().max_message_size};
   const SessionDriver::Surroundings around_{links_, *mounts_, transport_->listeners(), unfinished_};
   EnvResolver resolver_;
   StringMap<UsageCount> opened_by_;  // The sessions that each key has opened.
