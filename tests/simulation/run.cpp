@@ -14,6 +14,8 @@ class Run {
   Report play(Weather weather) {
     world_.run_until(world_.now() + world_.one_of<Duration>({0s, 3s}));  // Young brokers are less sure of absence.
     groups_.start();
+    // A session that moves to a narrower path sends its window again, so the routes are settled first.
+    if (weather == Weather::calm) ask_along_every_way();
     if (traffic_ == Traffic::heavy) plan_heavy_load();
     weather == Weather::calm ? ask_beside_the_load() : go_through_storms(weather);
     if (!audit_.keeps_sessions()) recover();

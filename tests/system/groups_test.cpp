@@ -84,11 +84,11 @@ TEST_F(Groups, WhenAMemberCrashesOnlyTheAsksThatMayHaveRunFail) {
   const Selection service = caller.select("cluster://default/work").with_timeout(100s);
   EXPECT_EQ(service.ask("hello").get(), "hello");
 
-  // The first ask fills the window, so the second has yet to leave when the member dies.
+  // The second ask is larger than any window, so its last piece has yet to leave when the member dies.
   doomed.signal(SIGSTOP);
   struct Caller : RpcEndpoint {  // Since a thread would wait for room.
     Caller(const Selection& service, std::promise<Asks>* asked) {
-      asked->set_value({service.ask(std::string(2 * mib, 'x')), service.ask("waiting")});
+      asked->set_value({service.ask("sent"), service.ask(std::string(2 * mib, 'x'))});
     }
   };
   caller.setup_endpoint<Caller>("caller", service, &asked);
@@ -102,7 +102,7 @@ TEST_F(Groups, WhenAMemberCrashesOnlyTheAsksThatMayHaveRunFail) {
   EXPECT_EQ(error.code(), ErrorCode::unreachable);
   EXPECT_THAT(error.what(), HasSubstr("reconnect_grace"));
   EXPECT_TRUE(error.may_have_run());
-  EXPECT_EQ(asks.back().get(), "waiting");
+  EXPECT_EQ(asks.back().get().size(), 2 * mib);
   for (int i = 0; i < 10; ++i) EXPECT_EQ(service.ask("after").get(), "after");
 }
 

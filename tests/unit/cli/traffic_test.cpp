@@ -60,6 +60,24 @@ TEST_F(TappedTraffic, AReplyGetsTheEndsTypeAndLatencyOfItsAsk) {
                          R"("to":"askbus://a/user/s","type":"T","id":7,"bytes":1,"latency_us":250,"body":2})");
 }
 
+TEST_F(TappedTraffic, AMessageInPiecesShowsOnceWhenItIsWholeThoughAPieceComesLate) {
+  wire::Buffer whole;
+  wire::write_envelope(whole, {.route = {.target = "/user/t"}, .type = "T", .body = "\xa5whole"});
+  const auto pass_piece = [&](std::uint64_t sequence, std::size_t offset, std::size_t size) {
+    wire::Buffer bytes;
+    wire::Piece{offset, whole.size(), whole.view().substr(offset, size)}.write(bytes, 9);
+    wire::EnvelopeReader piece(bytes.view());
+    piece.next();
+    pass(a_to_b, sequence, *piece);
+  };
+  pass_piece(1, 0, 5);
+  pass_piece(4, 10, 100);
+  pass(a_to_b, 3, {.type = "between", .body = "\x01"});
+  pass_piece(2, 5, 5);
+  pass_piece(4, 10, 100);
+  EXPECT_THAT(text, ElementsAre(HasSubstr("between"), EndsWith("b/user/t T 6B \"whole\"")));
+}
+
 TEST_F(TappedTraffic, AsksWithOneIdInOppositeDirectionsAreKeptApart) {
   pass(a_to_b, 1, {.kind = Kind::ask, .id = 1});
   time_us = 10;

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <list>
+
+#include "remote/outbound/outbox_limit.hpp"
 #include "support/full.hpp"
 
 namespace askbus::detail::outbox_test {
@@ -35,6 +38,30 @@ TEST(Outbox, KeepsItsFramesWholeWhenItCannotAllocate) {
   EXPECT_THAT(found, testing::ElementsAre("/a first", "/b " + large));
   EXPECT_EQ(bytes, batch->bytes.size());
   EXPECT_TRUE(outbox.empty());
+}
+
+TEST(OutboxLimit, KeepsAllOfAnEnvsOutboxesWithinOneBudgetAndGivesItBack) {
+  static const EnvOptions defaults;
+  struct ToOnePeer {
+    explicit ToOnePeer(std::atomic<std::size_t>& used) : limit(outbox, defaults.hard_limit, used) {}
+    InFlight in_flight;
+    Outbox outbox{in_flight};
+    OutboxLimit limit;
+  };
+  constexpr std::size_t count = 500;
+  std::atomic<std::size_t> used = 0;
+  std::list<ToOnePeer> peers;
+  std::size_t held = 0;
+  while (peers.size() < count) {
+    ToOnePeer& peer = peers.emplace_back(used);
+    peer.limit.set_wanted(wire::largest_window);
+    for (peer.limit.review(); !peer.limit.is_full(); peer.limit.note_growth()) peer.in_flight.bytes += 4 * kib;
+    EXPECT_GE(peer.outbox.bytes(), peers.size() == 1 ? wire::largest_window : OutboxLimit::least);
+    held += peer.outbox.bytes();
+  }
+  EXPECT_LE(held, OutboxLimit::budget + (count * OutboxLimit::least));
+  peers.clear();
+  EXPECT_EQ(used, 0);
 }
 
 }  // namespace

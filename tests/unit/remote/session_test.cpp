@@ -27,6 +27,7 @@ struct Side final : Session::Wire {
   Side(const TimePoint& now, std::uint64_t token) : now(now), session(*this, options, in_flight, token, now) {}
 
   [[nodiscard]] std::vector<LinkId> routes() const override { return links; }
+  [[nodiscard]] bool vouches(LinkId /*route*/) const override { return links_vouch; }
   void transmit(LinkId route, Header header, std::string_view payload) override {
     sent.push_back({route, header, std::string(payload)});
   }
@@ -49,6 +50,7 @@ struct Side final : Session::Wire {
   const TimePoint& now;
   EnvOptions options;
   std::vector<LinkId> links{first_route, second_route};
+  bool links_vouch = false;
   std::vector<Transmitted> sent;
   std::vector<std::string> accepted;
   InFlight in_flight;
@@ -104,6 +106,91 @@ class OpenSession : public NewSession {
 
   Transmitted opening = {};
 };
+
+/// Both sides' links vouch, and they have had the time to tell each other.
+class QuietSession : public NewSession {
+ protected:
+  QuietSession() {
+    ada.links_vouch = bob.links_vouch = true;
+    ada.session.open(now);
+    pass(3s);
+    loses = [this](const Transmitted&) {
+      ++frames;
+      return false;
+    };
+  }
+
+  int frames = 0;
+};
+
+TEST_F(QuietSession, SendsNothingAndDoesNotEnd) {
+  pass(5min);
+  EXPECT_EQ(frames, 0);
+  EXPECT_TRUE(ada.session.rests() && bob.session.rests());
+  EXPECT_GT(ada.session.tick(now), now + 1min);
+}
+
+TEST_F(QuietSession, FindsOutInTheEndThatItsPeerHasForgottenIt) {
+  bob.session.abort({ErrorCode::denied, "ended"});
+  bob.take();
+  now += 10min;
+  ada.session.tick(now);
+  EXPECT_EQ(ada.sent.size(), 1) << "a reset would answer it";
+}
+
+TEST_F(QuietSession, EndsATimeoutAfterItsWitnessLastHeardThePeer) {
+  pass(1min);
+  lose_all();
+  ada.session.link_silent(first_route, now - 2s);
+  pass(7900ms);
+  EXPECT_TRUE(ada.session.searching());
+  pass(200ms);
+  EXPECT_THAT(ada.ending(), HasSubstr("peer_timeout"));
+}
+
+TEST_F(QuietSession, RestsAgainOnceASilentPeerHasAnswered) {
+  ada.session.link_silent(first_route, now - 2s);
+  pass(3s);
+  EXPECT_GT(std::exchange(frames, 0), 0);
+  pass(1min);
+  EXPECT_EQ(frames, 0);
+  EXPECT_TRUE(ada.session.in_contact());
+}
+
+TEST_F(QuietSession, OutlastsAnyQueue) {
+  lose_all();
+  ada.send("slow");
+  pass(2min);
+  lose_none();
+  pass(2s);
+  EXPECT_THAT(bob.accepted, ElementsAre("slow"));
+  EXPECT_EQ(ada.in_flight.count.get(), 0);
+}
+
+TEST_F(QuietSession, AsksAgainForAnAcknowledgementThatWasLost) {
+  ada.send("message");
+  loses = [](const Transmitted& frame) { return frame.payload.empty(); };
+  pass(100ms);
+  lose_none();
+  pass(1s);
+  EXPECT_EQ(ada.in_flight.count.get(), 0);
+}
+
+TEST_F(QuietSession, HasHeartbeatsForASideThatWantsThem) {
+  ada.session.want_heartbeats(true, now);
+  for (int beat = 0; beat < 5; ++beat) {
+    pass(1s);
+    EXPECT_LE(now - ada.session.liveness().heard(), 1s);
+  }
+}
+
+TEST_F(NewSession, HasHeartbeatsIfOnlyOneSideHasAWitness) {
+  ada.links_vouch = true;
+  ada.session.open(now);
+  pass(1min);
+  EXPECT_TRUE(bob.session.in_contact());
+  EXPECT_LE(now - bob.session.liveness().heard(), 1s);
+}
 
 TEST_F(NewSession, OpensOnEachSideWhenItsOwnTokenComesBack) {
   ada.session.open(now);
@@ -231,12 +318,12 @@ TEST_F(OpenSession, AcknowledgesAfterAShortDelayOrAtOnceWhenUrged) {
 }
 
 TEST_F(OpenSession, HasNoRoomWhileAWindowIsUnacknowledged) {
-  ada.send(std::string(wire::usual_window - 1, 'x'));
+  ada.send(std::string(Session::tuning.initial - 1, 'x'));
   EXPECT_TRUE(ada.session.has_room());
   ada.send("x");
   EXPECT_FALSE(ada.session.has_room());
   exchange();
-  bob.session.acknowledge(now);  // So much needs no delay.
+  bob.session.acknowledge(now);  // It has been urged, since the window is small.
   exchange();
   EXPECT_TRUE(ada.session.has_room());
 }

@@ -82,9 +82,8 @@ void SessionDriver::tell_liveness() {
 TimePoint SessionDriver::tick(TimePoint now) {
   now_ = now;
   const bool throttles = inbound_ && !inbound_->throttle().idle();
-  if (throttles && session_.route() && now >= next_report_ &&
-      session_.unacknowledged_bytes() < session_.window() + wire::usual_window) {
-    next_report_ = now + Session::ack_delay;
+  if (throttles && session_.route() && now >= next_report_ && session_.unacknowledged_bytes() < 2 * session_.window()) {
+    next_report_ = now + std::max(Session::ack_delay, session_.path().round_trip());  // Or they would fill a slow path.
     inbound_->throttle().review(true);
   }
   session_.tick(now);
