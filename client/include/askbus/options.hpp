@@ -52,6 +52,7 @@ struct EnvOptions {
 
   Duration shutdown_timeout = std::chrono::seconds(10);
 
+  /// How often each link is pinged. After two of silence, sessions look for another route.
   Duration heartbeat = std::chrono::seconds(1);
 
   /// How long a peer whose connection has closed may take to come back.
