@@ -93,7 +93,10 @@ class Broker::Server final : net::Listener::Handler {
     if (!target) return;
     if (!frame.payload.empty()) listener_.tap_point().record(whole.to_string_view());
     const wire::SessionHeader& header = *frame.as<wire::SessionHeader>();
-    const Lane lane = Lane::of(header.from, header);
+    Lane lane = Lane::of(header.from, header);
+    // A link that cannot take what is vital is closed, which no other env may bring about.
+    if (lane.worth == Worth::vital && (whole.size() > 2 * kib || listener_.congested(*target)))
+      lane.worth = Worth::repeatable;
     listener_.send(*target, std::move(whole), lane);
   }
 

@@ -50,9 +50,10 @@ struct LinkInfo {
                   .principal = std::string(rights.name()),
                   .features = greeting.features};
     if constexpr (requires { greeting.heartbeat_ms; }) {
-      // Whoever is vouched for must be missed if it falls silent.
-      if (info.has(wire::vouching))
+      if (greeting.heartbeat_ms != 0)
         info.heartbeat = std::min<Duration>(wire::from_milliseconds(greeting.heartbeat_ms), std::chrono::minutes(10));
+      if (greeting.heartbeat_ms == 0)
+        info.features &= ~std::uint64_t{wire::vouching};  // Nobody could say when it is late.
     }
     return info;
   }

@@ -114,7 +114,7 @@ void try_likely_frame(std::string_view input) {
   Choices choose(input);
   wire::Buffer bytes;
   detail::Writer out(bytes);
-  const std::size_t fields = choose.below(16);
+  const std::size_t fields = choose.below(18);
   out.array(1 + fields);
   out.natural(choose.below(std::variant_size_v<wire::Header> + 1));
   for (std::size_t count = 0; count < fields; ++count)

@@ -101,7 +101,7 @@ class HonestSender {
   const bool may_cut_;
   detail::InFlight in_flight_;
   detail::Interleaver interleaver_{in_flight_};
-  PieceJoiner::Budget budget_{.most_reserved = 300 * kib, .largest_message = mib};
+  PieceJoiner::Budget budget_{.usual = 300 * kib, .largest_message = mib};
   PieceJoiner joiner_{budget_, [this](const auto& word) { interleaver_.hold(word.id, word.kind == Kind::hold); },
                       [] {}};
   std::map<std::uint64_t, Posted> waiting_;
@@ -110,7 +110,7 @@ class HonestSender {
 };
 
 void forge_pieces(Choices& choose) {
-  PieceJoiner::Budget budget{.most_reserved = 600 * kib, .largest_message = 256 * kib};
+  PieceJoiner::Budget budget{.usual = 600 * kib, .largest_message = 256 * kib};
   std::array<std::optional<PieceJoiner>, 3> sessions;
   const auto size = [&choose] { return choose.flag() ? choose.one_of(body_sizes) : choose.number(); };
   while (choose.more()) {
@@ -125,10 +125,10 @@ void forge_pieces(Choices& choose) {
     const auto taken = unless_refused([&] { return session->take(*reader); });
     if (!taken) session.reset();
     require(!taken || !*taken || (*taken)->view().size() == piece.total, "a whole is as long as it was said to be");
-    require(budget.reserved <= budget.most_reserved, "the budget holds");
+    require(budget.bytes <= 5 * budget.usual, "the budget holds");
   }
   for (auto& session : sessions) session.reset();
-  require(budget.reserved == 0 && budget.unreserved == 0 && budget.waiting.empty(), "ended sessions hold nothing");
+  require(budget.bytes == 0 && budget.granted == 0 && budget.held.empty(), "ended sessions hold nothing");
 }
 
 }  // namespace

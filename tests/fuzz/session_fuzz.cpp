@@ -211,7 +211,9 @@ class Pair {
                  .flags = choose_.below(256),
                  .sequence = near(choose_.below(4)),
                  .ack = near(choose_.below(4)),
-                 .features = choose_.below(32)},
+                 .features = choose_.below(32),
+                 .heartbeat_ms = near(1000),
+                 .window = near(0)},
                 choose_.flag() ? "forged" : ""});
   }
 

@@ -113,7 +113,8 @@ std::string describe(const SessionHeader& it) {
          field("to_incarnation", it.to_incarnation) + field("principal", it.principal) + field("address", it.address) +
          field("max_message_size", it.max_message_size) + field("token", it.token) +
          field("peer_token", it.peer_token) + word("flags", raised) + field("sequence", it.sequence) +
-         field("ack", it.ack) + field("features", it.features);
+         field("ack", it.ack) + field("features", it.features) + field("heartbeat_ms", it.heartbeat_ms) +
+         field("window", it.window);
 }
 
 std::string describe(const TapRecord& it) {

@@ -113,7 +113,7 @@ class SimulationCatches : public testing::TestWithParam<PlantedFault> {};
 
 TEST_P(SimulationCatches, ABugPlantedOnPurpose) {
   const PlantedFault& fault = GetParam();
-  for (std::uint64_t seed = 1; seed <= 1'000; ++seed) {
+  for (std::uint64_t seed = 1; seed <= 5'000; ++seed) {
     const std::optional<Violation> violation = run(seed, fault.traffic, fault.weather, fault.tamper).violation;
     if (!violation || violation->promise != fault.breaks) continue;
     std::cout << "seed " << seed << ", at " << violation->text << '\n';

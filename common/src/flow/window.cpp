@@ -33,7 +33,7 @@ void Window::observe(const Sample& sample, TimePoint now) {
 
 // Round trips that stay long mean a queue, or a path that has become longer. Only letting the queue drain tells which.
 void Window::measure_path(Duration round_trip, bool in_use, TimePoint now) {
-  if (in_use || shortest_ == forever) round_trip_ = round_trip;
+  if (in_use || shortest_ == forever || round_trip < round_trip_) round_trip_ = round_trip;
   if (std::exchange(measures_anew_, false)) {
     shortest_ = std::max(shortest_, longest_new_path);
     seen_short_ = now;

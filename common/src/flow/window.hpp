@@ -31,7 +31,7 @@ class Window {
 
   [[nodiscard]] std::size_t size() const { return size_; }
 
-  /// The latest while the window was in use, or else the first. Zero before any.
+  /// The latest while the window was in use, or any shorter since. Zero before the first.
   [[nodiscard]] Duration round_trip() const { return round_trip_; }
 
   void observe(const Sample& sample, TimePoint now);

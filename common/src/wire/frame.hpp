@@ -140,13 +140,15 @@ struct SessionHeader {
   std::uint64_t sequence = 0;  ///< This frame's number; without envelopes, the last number that was used.
   std::uint64_t ack = 0;
   std::uint64_t features = 0;
+  std::uint64_t heartbeat_ms = 0;  ///< With a probe or an answer.
+  std::uint64_t window = 0;        ///< With envelopes, if it is more than usual.
 
   [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
   auto fields() {
     return std::tie(from, from_incarnation, to, to_incarnation, principal, address, max_message_size, token, peer_token,
                     flags, sequence, ack);
   }
-  auto extras() { return std::array{&features}; }
+  auto extras() { return std::array{&features, &heartbeat_ms, &window}; }
 };
 
 /// For a tap. A whole session frame follows it, unless it only tells how far the count has come.

@@ -9,7 +9,6 @@ namespace askbus::detail::pieces_test {
 namespace {
 
 using testing::ElementsAre;
-using testing::IsEmpty;
 
 /// A sender and a receiver. Envelopes are known by their type.
 struct Way {
@@ -65,7 +64,7 @@ class BehindALargeMessage : public testing::Test {
   }
 
   static constexpr wire::Route large{"/user/to", 1, "/user/from", 2};
-  PieceJoiner::Budget budget{.most_reserved = mib, .largest_message = mib};
+  PieceJoiner::Budget budget{.usual = 16 * mib, .largest_message = mib};
   Way way{budget};
 };
 
@@ -92,27 +91,53 @@ TEST_F(BehindALargeMessage, ItsSendersPublicationWaits) {
 }
 TEST_F(BehindALargeMessage, AnotherSendersPublicationPasses) { EXPECT_TRUE(passes({.route = {"/topics/t"}})); }
 
-TEST_F(BehindALargeMessage, AnotherSessionsLargeMessageIsHeldUntilThereIsRoomAndItsSmallOnesAreNot) {
-  way.carry(1);
-  Way other(budget);
-  other.post({.route = {"/user/a"}, .type = "held"}, mib);
-  other.post({.route = {"/user/b"}, .type = "middling"}, 100 * kib);
-  EXPECT_THAT(other.carry(), ElementsAre("middling"));
-  EXPECT_EQ(budget.unreserved, 8 * kib);
-  EXPECT_THAT(way.carry(), ElementsAre("large"));
-  EXPECT_THAT(other.carry(), ElementsAre("held"));
-  EXPECT_EQ(budget.reserved + budget.unreserved, 0);
+/// Sessions that take turns, as under a fair queue.
+class ManyMessagesInPieces : public testing::Test {
+ protected:
+  Way& start(std::size_t size) {
+    ways.emplace_back(budget).post({.type = "whole"}, size);
+    return ways.back();
+  }
+
+  /// Returns how many have become whole.
+  std::size_t go_round() {
+    std::size_t whole = 0;
+    for (Way& way : ways) {
+      whole += way.carry(1).size();
+      peak = std::max(peak, budget.bytes);
+    }
+    return whole;
+  }
+
+  PieceJoiner::Budget budget{.usual = 4 * mib, .largest_message = mib};
+  std::list<Way> ways;
+  std::size_t peak = 0;
+};
+
+TEST_F(ManyMessagesInPieces, AllArriveThoughTogetherTheyAreFarOverTheBudget) {
+  for (int count = 0; count < 200; ++count) start(count % 10 == 0 ? mib : 200 * kib);
+  std::size_t whole = 0;
+  for (int round = 0; round < 10'000 && whole < ways.size(); ++round) whole += go_round();
+  EXPECT_EQ(whole, ways.size());
+  EXPECT_LT(peak, 2 * budget.usual);
+  EXPECT_EQ(budget.bytes + budget.granted, 0);
 }
 
-TEST_F(BehindALargeMessage, TheRoomOfASessionThatEndsGoesToTheNext) {
-  way.carry();
-  std::optional<Way> doomed(std::in_place, budget);
-  doomed->post({}, mib);
-  doomed->carry(1);
-  way.post({.type = "next"}, mib);
-  EXPECT_THAT(way.carry(), IsEmpty());
-  doomed.reset();
-  EXPECT_THAT(way.carry(), ElementsAre("next"));
+TEST_F(ManyMessagesInPieces, ThatHaveOnlyBegunHoldUpNobody) {
+  for (int count = 0; count < 20; ++count) start(mib);
+  go_round();
+  EXPECT_THAT(start(mib).carry(), ElementsAre("whole"));
+}
+
+TEST_F(ManyMessagesInPieces, ThatAreSlowLeaveRoomForSmallerOnesAndGiveItAllBackWhenTheyEnd) {
+  for (int count = 0; count < 20; ++count) start(mib);
+  while (budget.held.empty()) go_round();
+  Way late(budget);
+  late.post({.route = {"/user/a"}, .type = "large"}, mib);
+  late.post({.route = {"/user/b"}, .type = "smaller"}, 200 * kib);
+  EXPECT_THAT(late.carry(), ElementsAre("smaller"));
+  ways.clear();
+  EXPECT_THAT(late.carry(), ElementsAre("large"));
 }
 
 }  // namespace

@@ -184,6 +184,18 @@ TEST_F(QuietSession, HasHeartbeatsForASideThatWantsThem) {
   }
 }
 
+TEST_F(NewSession, CountsOnNoWitnessThatWouldMissThePeerTooLate) {
+  ada.links_vouch = bob.links_vouch = true;
+  bob.options.heartbeat = 30s;
+  bob.options.peer_timeout = 2min;
+  ada.session.open(now);
+  pass(1min);
+  EXPECT_EQ(ada.ending(), "");
+  lose_all();
+  pass(10s);
+  EXPECT_THAT(ada.ending(), HasSubstr("peer_timeout"));
+}
+
 TEST_F(NewSession, HasHeartbeatsIfOnlyOneSideHasAWitness) {
   ada.links_vouch = true;
   ada.session.open(now);

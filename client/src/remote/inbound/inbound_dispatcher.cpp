@@ -41,13 +41,12 @@ class InboundDispatcher::Run final : public MailSource {
 };
 
 InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal,
-                                     std::size_t window, const Mounts& mounts, PieceJoiner::Budget& budget,
-                                     const WayBack& way_back)
+                                     const Mounts& mounts, PieceJoiner::Budget& budget, const WayBack& way_back)
     : peer_(peer),
       runtime_(peer->runtime()),
       env_(std::move(env)),
       origin_(principal.empty() ? nullptr : std::make_shared<const Origin>(Origin{std::string(principal)})),
-      window_(window),
+
       send_control_(way_back.send_control),
       hold_(way_back.hold),
       asks_(std::make_shared<InboundAsks>(peer)),

@@ -18,15 +18,17 @@ class InboundDispatcher {
     std::function<void(std::uint64_t id, bool holds)> hold;
   };
 
-  /// `window` is the most that the peer may have in flight.
-  InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, std::size_t window,
-                    const Mounts& mounts, PieceJoiner::Budget& budget, const WayBack& way_back);
+  InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Mounts& mounts,
+                    PieceJoiner::Budget& budget, const WayBack& way_back);
   ~InboundDispatcher() { asks_->withdraw(std::nullopt, true); }
   InboundDispatcher(const InboundDispatcher&) = delete;
   InboundDispatcher& operator=(const InboundDispatcher&) = delete;
 
   /// Throws bad_message if the envelopes are malformed, or what PieceJoiner does.
   void take(std::string_view envelopes, TimePoint now) { take(envelopes, nullptr, now); }
+
+  /// The most that the peer may have in flight.
+  void set_window(std::size_t bytes) { window_ = bytes; }
 
   /// Tells the peer what it may send again.
   void review() {
@@ -59,7 +61,7 @@ class InboundDispatcher {
   Runtime& runtime_;
   EnvId env_;
   std::shared_ptr<const Origin> origin_;  // Null without keys.
-  const std::size_t window_;
+  std::size_t window_ = wire::usual_window;
   InboundThrottle::SendControl send_control_;
   std::function<void(std::uint64_t, bool)> hold_;
   std::shared_ptr<InboundAsks> asks_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <map>
 
 #include "remote/inbound/shared_bytes.hpp"
@@ -9,21 +8,18 @@
 
 namespace askbus::detail {
 
-/// Joins the pieces that come in one session. A large message needs room in the env's budget, and until it has that its
-/// sender is told to hold the rest. It belongs to the poll loop.
+/// Joins the pieces that come in one session. While its env has much that is unfinished, a message goes on only with a
+/// grant for the rest, and until then its sender is told to hold it. It belongs to the poll loop.
 class PieceJoiner {
  public:
   /// What all of an env's sessions share.
   struct Budget {
-    std::size_t most_reserved;  ///< One message always has room.
+    std::size_t usual;  ///< Half as much again can be granted. Senders that heed their holds stay below four times it.
     std::size_t largest_message;
-    std::size_t reserved = 0;
-    std::size_t unreserved = 0;  ///< Of small messages, and what was on its way before a hold.
-    std::list<std::pair<PieceJoiner*, std::uint64_t>> waiting = {};
+    std::size_t bytes = 0;
+    std::size_t granted = 0;
+    std::multimap<std::size_t, std::pair<PieceJoiner*, std::uint64_t>> held = {};  ///< By how much each lacked.
   };
-
-  /// Senders that keep to their windows stay far below it.
-  static constexpr std::size_t most_unreserved = 256 * mib;
 
   /// `wake` is to have review() called, in this session's own turn.
   PieceJoiner(Budget& budget, std::function<void(const wire::Envelope&)> send_control, std::function<void()> wake)
@@ -42,14 +38,14 @@ class PieceJoiner {
   struct Unfinished {
     std::size_t total = 0;
     wire::Buffer bytes = {};
-    bool reserved = false;
-    std::optional<decltype(Budget::waiting)::iterator> waiting = {};
+    std::size_t granted = 0;
+    std::optional<decltype(Budget::held)::iterator> held = {};
   };
 
   Unfinished& start(std::uint64_t id, std::size_t total);
-  bool try_reserve(Unfinished& message);
+  bool try_grant(Unfinished& message);
   void release(Unfinished& message);
-  void admit_waiting();
+  void admit_held();
 
   Budget& budget_;
   std::function<void(const wire::Envelope&)> send_control_;

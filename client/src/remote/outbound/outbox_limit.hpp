@@ -57,19 +57,21 @@ class OutboxLimit {
     return held >= bytes_ || (held >= wire::usual_window && outbox_.count() >= hard_.messages / 2);
   }
 
+  [[nodiscard]] bool is_full_for(std::string_view path) const { return is_full() && !lets_pass(flow_to(path)); }
+
   /// Whether those who wait are worth waking.
   [[nodiscard]] bool has_drained() const {
     return !is_full() && bytes_ - outbox_.bytes() >= std::min(bytes_, wire::usual_window) / 2;
   }
 
-  /// Whether it is full only of other flows, which mail for `path` will pass.
-  [[nodiscard]] bool lets_pass(std::string_view path) const {
+  /// Whether it is full only of other flows, which this one will pass.
+  [[nodiscard]] bool lets_pass(FlowId flow) const {
     constexpr std::size_t most_congested = 16;
     if (congestion_.flows.empty() || congestion_.flows.size() >= most_congested) return false;
     return congestion_.other_bytes + outbox_.queued_bytes() < threshold_of(bytes_) &&
            outbox_.count() < hard_.messages / 2 &&
            congestion_.bytes - congestion_.largest < std::min(hard_.bytes / 2, wire::largest_window) &&
-           !std::ranges::binary_search(congestion_.flows, flow_to(path));
+           !std::ranges::binary_search(congestion_.flows, flow);
   }
 
  private:

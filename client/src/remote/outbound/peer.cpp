@@ -58,7 +58,7 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
   std::unique_lock lock(mutex_);
   const auto paused = pauses_.empty() ? pauses_.end() : pauses_.find(envelope.route.target);
   PausedTarget* const pause = paused == pauses_.end() ? nullptr : &paused->second;
-  if (!past_hard_limit && at_hard_limit(pause, envelope.route.target)) {
+  if (!past_hard_limit && at_hard_limit(pause, envelope)) {
     const QueueLimit& hard = runtime_->options().hard_limit;
     return {.refusal = Error(ErrorCode::overloaded,
                              concat("the messages and unanswered asks on their way to it are at the limit of ",
@@ -68,7 +68,7 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
     if (pending && !pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
     outbox_.append(envelope, importance_of(envelope), framed ? &*framed : nullptr);
     if (pending) outbox_.add_pending(envelope.id, pending);
-    posted.crowded = pause != nullptr || (limit_.is_full() && !limit_.lets_pass(envelope.route.target));
+    posted.crowded = pause != nullptr || limit_.is_full_for(envelope.route.target);
     if (pause == nullptr) return;
     ++pause->count;
     pause->bytes += envelope.body.size();
@@ -84,7 +84,7 @@ bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Impo
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance);
   std::unique_lock lock(mutex_);
   if (session != session_) return true;
-  if (!past_hard_limit && at_hard_limit(nullptr, {})) return false;
+  if (!past_hard_limit && at_hard_limit(nullptr, envelope)) return false;
   enqueue(lock, [&] { outbox_.append(envelope, importance, framed ? &*framed : nullptr); });
   return true;
 }
@@ -115,7 +115,7 @@ bool Peer::has_room(std::string_view path) const {
 Pressure Peer::pressure(std::string_view path) const {
   const std::scoped_lock lock(mutex_);
   const QueueLimit& hard = runtime_->options().hard_limit;
-  Pressure pressure{.hard_load = at_hard_limit(find_pause(path), path) ? 1.0 : 0.0, .progress = progress_};
+  Pressure pressure{.hard_load = at_hard_limit(find_pause(path), {.route = {path}}) ? 1.0 : 0.0, .progress = progress_};
   if (const PausedTarget* pause = find_pause(path)) {
     pressure = {.load = fraction(pause->load.percent),
                 .hard_load = std::max({pressure.hard_load, fraction(pause->load.hard_percent),
@@ -292,12 +292,13 @@ Peer::Leftovers Peer::end_session() {
   return remains;
 }
 
-bool Peer::at_hard_limit(const PausedTarget* pause, std::string_view path) const {
+bool Peer::at_hard_limit(const PausedTarget* pause, const wire::Envelope& envelope) const {
   const QueueLimit& hard = runtime_->options().hard_limit;
   // A thread that keeps to the window must never meet the hard limit by that alone.
-  const bool backed_up = outbox_.bytes() > wire::usual_window && !limit_.lets_pass(path);
+  const bool backed_up =
+      outbox_.bytes() > wire::usual_window && (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes);
   return outbox_.unanswered() >= hard.messages ||
-         (backed_up && (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes)) ||
+         (backed_up && !limit_.lets_pass(is_answer(envelope) ? envelope.flow : flow_to(envelope.route.target))) ||
          (pause != nullptr && (pause->count >= hard.messages || pause->bytes >= hard.bytes));
 }
 

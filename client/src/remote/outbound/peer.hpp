@@ -115,8 +115,8 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   template <class Append>
   bool enqueue(std::unique_lock<SpinLock>& lock, const Append& append);
   void note_limit();
-  [[nodiscard]] bool is_full_for(std::string_view path) const { return window_full_ && !limit_.lets_pass(path); }
-  [[nodiscard]] bool at_hard_limit(const PausedTarget* pause, std::string_view path) const;
+  [[nodiscard]] bool is_full_for(std::string_view path) const { return window_full_ && limit_.is_full_for(path); }
+  [[nodiscard]] bool at_hard_limit(const PausedTarget* pause, const wire::Envelope& envelope) const;
   [[nodiscard]] const PausedTarget* find_pause(std::string_view path) const;
 
   const std::shared_ptr<Runtime> runtime_;

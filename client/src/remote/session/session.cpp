@@ -45,10 +45,10 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   if (header.peer_token == 0) return receive_open(route, header, now);
   if (!belongs(route, header)) return Heard::nothing_new;
 
-  peer_features_ = header.features;
+  take_extras(header);
   liveness_.note_heard(header.has(Header::quiet) && peer_has(wire::vouching), now);
   grace_ends_ = never;
-  peer_max_message_size_ = std::min<std::size_t>(header.max_message_size, largest_max_message_size);
+
   const bool in_order = header.sequence <= received_ + (payload_size > 0 ? 1 : 0);
   take_ack(header, in_order || !accepting_, now);
   if (!ending_ && header.has(Header::goodbye)) {
@@ -59,8 +59,7 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   if (ending_) return Heard::nothing_new;
   // Before the frame counts as received: nothing may acknowledge it until the caller has dealt with it.
   take_flags(route, header, now);
-  if (route == route_ && route != liveness_.witness() && peer_has(wire::vouching) && wire_.vouches(route))
-    liveness_.gain_witness(route);
+  if (route == route_ && route != liveness_.witness() && may_be_witness(route)) liveness_.gain_witness(route);
   return take_sequence(header, payload_size, now) ? Heard::envelopes : Heard::nothing_new;
 }
 
@@ -103,6 +102,18 @@ void Session::take_ack(const Header& header, bool in_order, TimePoint now) {
     if (sent.sample && acknowledged_ + 1 == header.ack) window_.observe(*sent.sample, now);
     unacknowledged_.pop_front();
   }
+}
+
+void Session::take_extras(const Header& header) {
+  peer_max_message_size_ = std::min<std::size_t>(header.max_message_size, largest_max_message_size);
+  peer_features_ = header.features;
+  if (header.heartbeat_ms != 0) peer_heartbeat_ = wire::from_milliseconds(header.heartbeat_ms);
+  peer_window_ = std::clamp<std::size_t>(header.window, peer_window_, wire::largest_window);
+}
+
+// A link is called silent after two of the peer's heartbeats, which must be in time for this side's timeout.
+bool Session::may_be_witness(LinkId route) const {
+  return peer_has(wire::vouching) && peer_heartbeat_ < options_.peer_timeout / 2 && wire_.vouches(route);
 }
 
 void Session::take_route(LinkId route, TimePoint now) {
@@ -173,6 +184,7 @@ void Session::send(Batch batch, TimePoint now, bool more_follows) {
   if (urges) bytes_since_urge_ = 0;
   Header numbered = header(urges && peer_has(wire::pieces) ? Header::urge : 0);
   numbered.ack = ack;
+  if (window() > wire::usual_window) numbered.window = window();
   transmit(*route_, numbered, unacknowledged_.back().batch.bytes.view());
   if (urges && !peer_has(wire::pieces)) signal(*route_, Header::urge);
   bytes_to_acknowledge_ = 0;
@@ -313,6 +325,7 @@ void Session::search(TimePoint now, bool everywhere) {
 void Session::resend(TimePoint now) {
   if (!route_ || unacknowledged_.empty()) return;
   Header again = header(0);
+  if (unacknowledged_bytes_ > wire::usual_window) again.window = unacknowledged_bytes_;
   again.sequence = acknowledged_;
   for (Sent& sent : unacknowledged_) {
     sent.sample.reset();
@@ -340,13 +353,15 @@ void Session::signal_on_route(std::uint64_t flags, TimePoint now) {
 
 wire::SessionHeader Session::header(std::uint64_t flags) const {
   if (liveness_.is_quiet()) flags |= Header::quiet;
-  return {.max_message_size = options_.max_message_size,
-          .token = token_,
-          .peer_token = peer_token_,
-          .flags = leaving_ ? flags | Header::goodbye : flags,
-          .sequence = last_sent(),
-          .ack = received_,
-          .features = wire::vouching | wire::pieces};
+  return {
+      .max_message_size = options_.max_message_size,
+      .token = token_,
+      .peer_token = peer_token_,
+      .flags = leaving_ ? flags | Header::goodbye : flags,
+      .sequence = last_sent(),
+      .ack = received_,
+      .features = wire::vouching | wire::pieces,
+      .heartbeat_ms = (flags & (Header::probe | Header::answer)) != 0 ? wire::to_milliseconds(options_.heartbeat) : 0};
 }
 
 Duration Session::probe_interval() const {

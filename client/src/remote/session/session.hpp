@@ -113,6 +113,8 @@ class Session {
   [[nodiscard]] Importance unacknowledged_importance() const;
   [[nodiscard]] bool peer_has_left() const { return peer_has_left_; }
   [[nodiscard]] bool peer_has(wire::Feature feature) const { return wire::has(peer_features_, feature); }
+  /// The largest that it has had.
+  [[nodiscard]] std::size_t peer_window() const { return peer_window_; }
   [[nodiscard]] const Liveness& liveness() const { return liveness_; }
 
   /// Nothing is due until something happens, or for a long time.
@@ -137,7 +139,9 @@ class Session {
   Heard receive_open(LinkId route, const Header& header, TimePoint now);
   bool belongs(LinkId route, const Header& header);
   void take_ack(const Header& header, bool in_order, TimePoint now);
+  void take_extras(const Header& header);
   void take_route(LinkId route, TimePoint now);
+  [[nodiscard]] bool may_be_witness(LinkId route) const;
   bool take_sequence(const Header& header, std::size_t payload_size, TimePoint now);
   void take_flags(LinkId route, const Header& header, TimePoint now);
 
@@ -161,6 +165,8 @@ class Session {
   std::uint64_t peer_token_ = 0;
   std::size_t peer_max_message_size_ = 0;
   std::uint64_t peer_features_ = 0;
+  std::size_t peer_window_ = wire::usual_window;
+  Duration peer_heartbeat_ = forever;
   bool opening_ = false;
   bool accepting_ = true;
   bool leaving_ = false;

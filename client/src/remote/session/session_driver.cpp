@@ -39,6 +39,8 @@ bool SessionDriver::receive(LinkId route, const wire::SessionHeader& header, std
   routing_.heard_on(route);
   if (session_.is_open() && !inbound_) opened(header);
   if (heard != Session::Heard::envelopes || !inbound_) return heard != Session::Heard::new_session;
+  const std::uint64_t sent_before = session_.last_sent();
+  inbound_->set_window(session_.peer_window());
   try {
     inbound_->take(envelopes, now);
   } catch (const Error& why) {
@@ -47,8 +49,8 @@ bool SessionDriver::receive(LinkId route, const wire::SessionHeader& header, std
     runtime_.log().warning("env ", quote(peer_->name()), text);
     session_.abort({malformed ? ErrorCode::bad_message : why.code(), concat("its env", text), true});
   }
-  if (sender_.has_control()) flusher().note_response();
   sender_.flush_control(now);
+  if (session_.last_sent() != sent_before) flusher().note_response();
   return true;
 }
 
@@ -142,8 +144,7 @@ void SessionDriver::opened(const wire::SessionHeader& header) {
   const InboundDispatcher::WayBack way_back{
       .send_control = [this](const wire::Envelope& envelope) { sender_.send_control(envelope, now_); },
       .hold = [this](std::uint64_t id, bool holds) { sender_.hold(id, holds); }};
-  const std::size_t window = session_.peer_has(wire::pieces) ? wire::largest_window : wire::usual_window;
-  inbound_.emplace(peer_, env, header.principal, window, around_.mounts, around_.unfinished, way_back);
+  inbound_.emplace(peer_, env, header.principal, around_.mounts, around_.unfinished, way_back);
   runtime_.log().info("a session with env ", quote(env.name), " has opened");
   ++runtime_.counters().sessions;
   for (auto* const each : around_.listeners) each->on_session_opened(env);

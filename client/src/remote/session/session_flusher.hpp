@@ -27,9 +27,9 @@ class SessionFlusher {
   /// Says goodbye once all is delivered.
   void leave(TimePoint now) { leaving_since_ = std::min(leaving_since_, now); }
 
-  /// A frame from the outbox has been sent, or one is about to be in response to the peer's.
+  /// A frame from the outbox has been sent, or one in response to the peer's.
   void note_posted() { last_posted_ = session_.last_sent(); }
-  void note_response() { last_response_ = session_.last_sent() + 1; }
+  void note_response() { last_response_ = session_.last_sent(); }
 
   [[nodiscard]] bool idle() const { return flushes_.empty() && leaving_since_ == never; }
 

@@ -72,13 +72,13 @@ void SessionSender::send_control(wire::Envelope envelope, TimePoint now) {
                                      session_.unacknowledged_bytes() >= backlog_limit(peer_.runtime().options()))) {
     envelope.returned = {};  // The notice itself must get through.
   }
-  if (has_control() && control_.size() + envelope.returned.size() >= wire::full_frame && session_.is_open())
+  if (control_.count > 0 && control_.size() + envelope.returned.size() >= wire::full_frame && session_.is_open())
     send_now(std::exchange(control_, {}), now, true);
   control_.add(envelope);
 }
 
 void SessionSender::flush_control(TimePoint now) {
-  if (has_control() && session_.is_open()) send_now(std::exchange(control_, {}), now, false);
+  if (control_.count > 0 && session_.is_open()) send_now(std::exchange(control_, {}), now, false);
 }
 
 // Nothing of this session can pass these pieces, but the other sessions on its links can.

@@ -27,7 +27,6 @@ class SessionSender {
   /// Control envelopes go ahead of the outbox, and past the window.
   void send_control(wire::Envelope envelope, TimePoint now);
   void flush_control(TimePoint now);
-  [[nodiscard]] bool has_control() const { return control_.count > 0; }
 
   void hold(std::uint64_t id, bool holds) { interleaver_.hold(id, holds); }
 
