@@ -5,7 +5,7 @@ set(ASKBUS_TEST_FILES . CACHE STRING "Build only the test files whose path match
 string(REGEX MATCH -fsanitize sanitized "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # What every test binary shares, with the precompiled header.
-add_library(askbus_test_support STATIC support/process.cpp support/proxy.cpp)
+add_library(askbus_test_support STATIC support/bottleneck.cpp support/process.cpp support/proxy.cpp support/relay.cpp)
 target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/common/src ${PROJECT_SOURCE_DIR}/client/src
                            ${PROJECT_SOURCE_DIR}/client/testkit/src ${PROJECT_SOURCE_DIR}/broker/src)
 target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::net GTest::gmock_main)

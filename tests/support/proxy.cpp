@@ -7,10 +7,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <bit>
 #include <system_error>
 #include <utility>
+
+#include "net/descriptor.hpp"
+#include "support/relay.hpp"
 
 namespace askbus::test {
 namespace {
@@ -26,54 +28,64 @@ sockaddr to_socket_address(const std::string& text) {
   return std::bit_cast<sockaddr>(address);
 }
 
-}  // namespace
+void set_option(int socket, int level, int name, int value) { setsockopt(socket, level, name, &value, sizeof value); }
 
-int connect_to(const std::string& address) {
-  const sockaddr target = to_socket_address(address);
-  const int descriptor = open_socket();
+/// Readies a socket that has yet to connect, or a listener for those that it accepts.
+int fit_to(const Shape& shape, int socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  // With loopback's 64 KiB segments the kernel gives each end megabytes of buffer, which on a slow link would be many
+  // seconds of queue that a real one does not have.
+  if (shape.megabits < 100) {
+    set_option(socket, IPPROTO_TCP, TCP_MAXSEG, 1460);
+    set_option(socket, SOL_SOCKET, SO_RCVBUF, static_cast<int>(4 * shape.packet_size()));
+  }
+  return socket;
+}
+
+int connect_or_close(int descriptor, const sockaddr& target) {
   if (descriptor < 0 || connect(descriptor, &target, sizeof target) == 0) return descriptor;
   close(descriptor);
   return -1;
 }
 
-/// Owns two sockets, and copies each way between them.
+}  // namespace
+
+int connect_to(const std::string& address) {
+  const sockaddr target = to_socket_address(address);
+  return connect_or_close(open_socket(), target);
+}
+
+/// Owns two sockets, and relays each way between them.
 class Proxy::Connection {
  public:
   Connection(int near, int far, Proxy& proxy)
-      : ends_{near, far},
-        copiers_{std::thread(&Connection::copy, this, near, far, &proxy),
-                 std::thread(&Connection::copy, this, far, near, &proxy)} {}
+      : near_(near, "accept"),
+        far_(far, "connect"),
+        outward_(near, far, proxy.outward_, std::bind_front(&Proxy::note, &proxy)),
+        homeward_(far, near, proxy.homeward_, std::bind_front(&Proxy::note, &proxy)) {}
 
   ~Connection() {
-    for (const int end : ends_) shutdown(end, SHUT_RDWR);
-    for (std::thread& copier : copiers_) copier.join();
-    for (const int end : ends_) close(end);
+    shutdown(near_.get(), SHUT_RDWR);
+    shutdown(far_.get(), SHUT_RDWR);
   }
 
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  std::atomic<bool> dark = false;
-
- private:
-  void copy(int from, int to, Proxy* proxy) const {
-    const int on = 1;
-    setsockopt(to, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    std::array<char, 16384> chunk{};
-    for (ssize_t count = 0; (count = read(from, chunk.data(), chunk.size())) > 0;) {
-      if (dark) continue;
-      if (proxy->rate_ > 0) std::this_thread::sleep_for(std::chrono::microseconds(count * 1'000'000 / proxy->rate_));
-      proxy->note({chunk.data(), static_cast<std::size_t>(count)});
-      if (send(to, chunk.data(), static_cast<std::size_t>(count), MSG_NOSIGNAL) != count) break;
-    }
-    if (!dark) shutdown(to, SHUT_WR);
+  void go_dark() {
+    outward_.go_dark();
+    homeward_.go_dark();
   }
 
-  std::array<int, 2> ends_;
-  std::array<std::thread, 2> copiers_;
+ private:
+  net::Descriptor near_;
+  net::Descriptor far_;
+  Relay outward_;
+  Relay homeward_;
 };
 
-Proxy::Proxy() : listener_(open_socket()) {
+Proxy::Proxy(const Shape& shape) : listener_(fit_to(shape, open_socket())) {
+  reshape(shape);
   sockaddr bound = to_socket_address("127.0.0.1:0");
   socklen_t size = sizeof bound;
   if (listener_ < 0 || bind(listener_, &bound, size) != 0 || listen(listener_, SOMAXCONN) != 0 ||
@@ -90,9 +102,9 @@ Proxy::~Proxy() {
 }
 
 void Proxy::forward_to(const std::string& address) {
-  acceptor_ = std::jthread([this, address] {
+  acceptor_ = std::jthread([this, target = to_socket_address(address), shape = outward_.shape()] {
     for (int near = 0; (near = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
-      if (const int far = refuses_ ? -1 : connect_to(address); far >= 0) {
+      if (const int far = refuses_ ? -1 : connect_or_close(fit_to(shape, open_socket()), target); far >= 0) {
         const std::scoped_lock lock(mutex_);
         ++connections_made_;
         connections_.emplace_back(near, far, *this);
@@ -101,6 +113,11 @@ void Proxy::forward_to(const std::string& address) {
       }
     }
   });
+}
+
+void Proxy::reshape(const Shape& shape) {
+  outward_.reshape(shape);
+  homeward_.reshape(shape);
 }
 
 void Proxy::note(std::string_view carried) {
@@ -117,7 +134,7 @@ std::string Proxy::recording() const {
 
 void Proxy::go_dark() {
   const std::scoped_lock lock(mutex_);
-  for (Connection& connection : connections_) connection.dark = true;
+  for (Connection& connection : connections_) connection.go_dark();
 }
 
 std::size_t Proxy::cut() {

@@ -6,15 +6,18 @@
 #include <string>
 #include <thread>
 
+#include "support/bottleneck.hpp"
+
 namespace askbus::test {
 
 /// Opens a TCP connection to an IPv4 `host:port`, and returns its descriptor or -1.
 int connect_to(const std::string& address);
 
-/// Passes TCP connections on, from a free port of 127.0.0.1 to another address. One thread may call it.
+/// Passes TCP connections on, from a free port of 127.0.0.1 to another address, over one link that they share. One
+/// thread may call it.
 class Proxy {
  public:
-  Proxy();
+  explicit Proxy(const Shape& shape = {});
   ~Proxy();
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
@@ -37,8 +40,8 @@ class Proxy {
   /// The connections that are open now stay so, and pass nothing more, not even their end. New ones work.
   void go_dark();
 
-  /// For each connection, each way. Call it before forward_to().
-  void limit_rate(std::size_t bytes_a_second) { rate_ = bytes_a_second; }
+  /// What is already in the link keeps its pace.
+  void reshape(const Shape& shape);
 
   [[nodiscard]] std::size_t connections_made() const { return connections_made_; }
   [[nodiscard]] std::size_t bytes_carried() const { return bytes_carried_; }
@@ -53,7 +56,8 @@ class Proxy {
   std::atomic<std::size_t> bytes_carried_ = 0;
   std::atomic<std::size_t> connections_made_ = 0;
   std::atomic<bool> refuses_ = false;
-  std::size_t rate_ = 0;
+  Bottleneck outward_;
+  Bottleneck homeward_;
   bool records_ = false;
   mutable std::mutex recording_mutex_;
   std::string recording_;

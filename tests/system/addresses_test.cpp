@@ -51,8 +51,7 @@ TEST(AConnection, IsKeptWhileALongFrameIsOnItsWayInEitherDirection) {
   const Bus bus;
   const auto server = bus.env({.name = "server", .peer_timeout = 60s});
   server->setup_endpoint<Echo>("echo");
-  Proxy proxy;
-  proxy.limit_rate(256 * kib);
+  Proxy proxy({.megabits = 2});
   proxy.forward_to(bus.address());
   RpcEnv client({.brokers = {proxy.address()}, .log = no_log});
 
@@ -63,8 +62,7 @@ TEST(AConnection, IsKeptWhileALongFrameIsOnItsWayInEitherDirection) {
 
 TEST(ALink, OutlastsItsTimeoutWhileTheBytesOfAFrameArrive) {
   const Broker broker({.listen = "127.0.0.1:0", .log = no_log});
-  Proxy proxy;
-  proxy.limit_rate(256 * kib);
+  Proxy proxy({.megabits = 2});
   proxy.forward_to(broker.address());
   zmq::context_t context;
   zmq::socket_t socket(context, zmq::socket_type::dealer);
