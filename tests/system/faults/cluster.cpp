@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
@@ -35,6 +36,19 @@ void figure(std::string_view what, double value, std::string_view unit, std::opt
 
 void figure(std::string_view what, Duration time, std::optional<Duration> bound) {
   figure(what, to_milliseconds(time), "ms", to_milliseconds(bound.value_or(forever)));
+}
+
+void figure_share(std::string_view what, double share, double least, double most) {
+  figure(what, 100 * share, "%", 100 * most);
+  EXPECT_TRUE(!full() || sanitized || share >= least) << what << " is under " << 100 * least << " %";
+}
+
+Duration cpu_time(pid_t process) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(process, &clock) != 0 || clock_gettime(clock, &used) != 0)
+    throw std::runtime_error(concat("process ", process, " has ended"));
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
 }
 
 void expect_exactly(const Tally& tally, std::uint64_t count) {

@@ -3,10 +3,12 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <list>
 
 #include "messages.hpp"
 #include "support/process.hpp"
+#include "support/proxy.hpp"
 #include "support/routes.hpp"
 
 namespace askbus::test::faults {
@@ -20,6 +22,12 @@ inline TimePoint now() { return std::chrono::steady_clock::now(); }
 /// In the full forms these print a measurement, and hold it to its bound unless a sanitizer distorts it.
 void figure(std::string_view what, double value, std::string_view unit = {}, std::optional<double> bound = {});
 void figure(std::string_view what, Duration time, std::optional<Duration> bound = {});
+
+/// The same for a share of something, which it prints as a percentage and holds between two bounds.
+void figure_share(std::string_view what, double share, double least, double most = HUGE_VAL);
+
+/// The processor time that a process has used, in all its threads.
+Duration cpu_time(pid_t process);
 
 /// Expects a tally of `count` numbers, with none lost, repeated or out of order.
 void expect_exactly(const Tally& tally, std::uint64_t count);
@@ -54,6 +62,7 @@ class Node {
   /// Waits until a broker has a link from the env of this name.
   void await_link(const std::string& env) const;
 
+  [[nodiscard]] Duration cpu_time() const { return faults::cpu_time(process_->id()); }
   [[nodiscard]] double megabytes() const;
   [[nodiscard]] double peak_megabytes() const;
   [[nodiscard]] std::ptrdiff_t descriptors() const;
@@ -76,6 +85,9 @@ class Cluster : public testing::Test {
   Node& start_broker();
   Node& start_peer(const std::string& name, const std::string& advertise = {});
 
+  /// It outlasts the envs and processes, so their goodbyes get through.
+  Proxy& start_proxy(const Shape& shape) { return proxies_.emplace_back(shape); }
+
   /// It starts when it is first used, with `options`.
   RpcEnv& env();
 
@@ -88,6 +100,7 @@ class Cluster : public testing::Test {
   EnvOptions options = settings();  ///< Its `brokers` are also those of the peers.
 
  private:
+  std::list<Proxy> proxies_;
   std::list<Node> nodes_;
   std::optional<RpcEnv> env_;
 };
@@ -99,6 +112,8 @@ class RoutedCluster : public Cluster, public testing::WithParamInterface<Route> 
     if (GetParam() == Route::brokered) start_broker();
   }
 };
+
+inline double ratio(Duration part, Duration whole) { return std::chrono::duration<double>(part) / whole; }
 
 /// Waits until `streams` senders have each got `value` numbers to `counter`.
 inline Tally tally_of(const RpcEndpointRef& counter, std::uint64_t streams = 0, std::uint64_t value = 0) {

@@ -11,6 +11,8 @@ class Counter : public RpcEndpoint {
  public:
   using Handles = Messages<Number, AskedNumber, Report, Configure, Flood, NeverAnswered>;
 
+  void on_disconnected(const EnvId& /*peer*/) { ++tally_.sessions_ended; }
+
   void receive(Number number) {
     work();
     count(number.stream, number.value);

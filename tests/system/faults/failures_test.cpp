@@ -6,6 +6,7 @@
 #include "cluster.hpp"
 #include "support/proxy.hpp"
 #include "text.hpp"
+#include "watcher.hpp"
 
 namespace askbus::test::faults::failures_test {
 namespace {
@@ -184,18 +185,6 @@ TEST_F(FaultsOfRoutes, ABrokerStaysSmallBeforeAndAfterARestartWhileAReceiverIsFr
   expect_exactly(tally_of(find(receiver)), sent);
   check_peak_memory();
 }
-
-class Watcher : public RpcEndpoint {
- public:
-  using Handles = Messages<Configure>;
-
-  explicit Watcher(std::promise<Terminated> heard) : heard_(std::move(heard)) {}
-  void receive_and_reply(const Configure& configure) { watch(configure.next.value()); }
-  void on_terminated(const Terminated& terminated) { heard_.set_value(terminated); }
-
- private:
-  std::promise<Terminated> heard_;
-};
 
 class FaultsOfPeers : public RoutedCluster {
  protected:

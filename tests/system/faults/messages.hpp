@@ -47,7 +47,8 @@ struct Tally {
   std::uint64_t skipped = 0;
   std::uint64_t repeated = 0;                     ///< Or late.
   std::map<std::uint64_t, std::uint64_t> latest;  ///< By stream.
-  ASKBUS_FIELDS(received, skipped, repeated, latest);
+  std::uint64_t sessions_ended = 0;               ///< Of the counter's env.
+  ASKBUS_FIELDS(received, skipped, repeated, latest, sessions_ended);
 };
 
 /// Answered once so many streams have reached `value`.

@@ -3,13 +3,16 @@
 // It serves two Counters, /user/counter and /user/stalled. It obeys one command a line of standard input, answers each
 // with the count of messages that it has sent, and returns from main when the input ends.
 //
-//   release          lets /user/stalled begin
+//   release          lets /user/stalled begin, in the hosted envs too
 //   send N URI       sends N Numbers
 //   join N URI       starts N more envs, each of which asks once
 //   ask              each of those asks again
 //   flood            each of those sends until `leave`
 //   leave            those shut down
 //   churn N URI      N times, one env joins and leaves
+//   meet N URI       asks N times
+//   host N           starts the env NAME-N with a /user/stalled, and answers instead with its port, or 0
+//   queued           answers instead with how many messages are in the hosted envs' inboxes
 //   heap             answers instead with the bytes that are allocated
 
 #include <malloc.h>
@@ -66,7 +69,7 @@ class Peer {
     guest_options_.brokers = options.brokers;
     guest_options_.threads = 1;
     env_.setup_endpoint<Counter>("counter");
-    env_.setup_endpoint<Stalled>({.name = "stalled", .own_thread = true}, stall_->get_future().share());
+    add_stalled(env_);
     std::cerr << "ready " + env_.address() + "\n";
   }
 
@@ -91,6 +94,12 @@ class Peer {
       guests_.clear();
     } else if (command == "churn") {
       while (count-- > 0) const Guest guest(guest_options_, uri, sent_);
+    } else if (command == "meet") {
+      while (count-- > 0) env_.select(uri).ask(Report{}).get();
+    } else if (command == "host") {
+      return host(env_.name() + "-" + std::to_string(count));
+    } else if (command == "queued") {
+      return queued();
     } else if (command == "heap") {
       const struct mallinfo2 heap = mallinfo2();
       return heap.uordblks + heap.hblkhd;
@@ -101,8 +110,32 @@ class Peer {
   }
 
  private:
+  void add_stalled(RpcEnv& env) const {
+    env.setup_endpoint<Stalled>({.name = "stalled", .own_thread = true}, released_);
+  }
+
+  std::uint16_t host(const std::string& name) {
+    EnvOptions options = guest_options_;
+    options.name = name;
+    if (options.brokers.empty()) options.listen = "127.0.0.1:0";
+    options.heartbeat = EnvOptions().heartbeat;
+    options.peer_timeout = ample;
+    options.inbox_limit.bytes = 64 * kib;  // Hundreds of full inboxes must fit in memory.
+    RpcEnv& env = hosted_.emplace_back(options);
+    add_stalled(env);
+    return env.address().empty() ? 0 : HostPort::parse(env.address()).port;
+  }
+
+  [[nodiscard]] std::uint64_t queued() const {
+    std::uint64_t total = 0;
+    for (const RpcEnv& env : hosted_) total += env.select("/system/inspect").ask(Inspect{}).get().queued;
+    return total;
+  }
+
   RpcEnv env_;
+  std::list<RpcEnv> hosted_;
   std::optional<std::promise<void>> stall_{std::in_place};  // Destroying it ends the wait.
+  std::shared_future<void> released_ = stall_->get_future();
   EnvOptions guest_options_ = settings();
   std::atomic<std::uint64_t> sent_ = 0;
   std::stop_source leaving_;
