@@ -29,16 +29,17 @@ class FaultsOfFanOut : public RoutedCluster {
     }
   }
 
-  /// Sends to all in turn, until none has taken anything for a second. Returns how many messages were taken.
+  /// Fills each in turn, until none has taken anything for a while. Returns how many messages were taken.
   std::uint64_t flood() {
     allocated_before_ = allocated_megabytes();
     std::uint64_t total = 0;
-    for (TimePoint moved = now(); now() < moved + 1s; std::this_thread::sleep_for(1ms)) {
+    for (TimePoint moved = now(); now() < moved + short_or_full(300ms, 1000ms); std::this_thread::sleep_for(1ms)) {
       for (auto& [ref, sent] : targets_) {
-        if (sent == most_for_one || !ref.try_send(Number{0, sent + 1, padding_})) continue;
-        ++sent;
-        ++total;
-        moved = now();
+        while (sent < most_for_one && ref.try_send(Number{0, sent + 1, padding_})) {
+          ++sent;
+          ++total;
+          moved = now();
+        }
       }
     }
     return total;

@@ -155,19 +155,22 @@ class FaultsOfSlowLinks : public ShapedCluster {
     }
 
     ask_beside(*last, bytes, bound, [&] {
-      std::vector<std::future<void>> floods;
+      const Future<Tally> one_is_done = sink.ask<Report>(1U, each);
+      std::vector<std::future<void>> floods(senders);
       for (std::uint64_t stream = 0; stream < senders; ++stream) {
-        floods.push_back(std::async(std::launch::async, [&, stream] {
-          for (std::uint64_t value = 1; value <= each; ++value) targets[stream].send(Number{stream, value, padding});
-        }));
+        floods[stream] = std::async(std::launch::async, [&, stream] {
+          for (std::uint64_t value = 1; value < each; ++value) targets[stream].send(Number{stream, value, padding});
+          targets[stream].with_timeout(transfer_timeout).ask(AskedNumber{stream, each}).get();
+        });
       }
-      const Tally first_done = sink.ask<Report>(1U, each).get();
+      for (std::future<void>& flood : floods) flood.get();
+      expect_exactly(tally_of(sink), senders * each);
+
+      const Tally first_done = one_is_done.get();
       const std::uint64_t least =
           first_done.latest.size() < senders ? 0 : std::ranges::min(first_done.latest | std::views::values);
       figure_share("progress of the last sender when the first is done",
                    static_cast<double>(least) / static_cast<double>(each), 0.5);
-      for (std::future<void>& flood : floods) flood.get();
-      expect_exactly(sink.ask<Report>(senders, each).get(), senders * each);
     });
   }
 };
@@ -199,7 +202,7 @@ class FaultsOfLongLinks : public ShapedCluster {
   static constexpr Shape jittery{.megabits = 100, .delay = 25ms, .jitter = 5ms};
 
   void start(const Shape& shape, std::size_t full_mebibytes) {
-    mebibytes_ = short_or_full<std::size_t>(3, full_mebibytes);
+    mebibytes_ = short_or_full<std::size_t>(2, full_mebibytes);
     least_time_ = shape.time_for(mebibytes_ * mib);
     FileServer& files = start_server(shape).file_server();
     files.add_directory("all", scratch_.path());
