@@ -120,6 +120,7 @@ class Peer {
     if (options.brokers.empty()) options.listen = "127.0.0.1:0";
     options.heartbeat = EnvOptions().heartbeat;
     options.peer_timeout = ample;
+    options.spin = false;                  // Hundreds of envs share the cores.
     options.inbox_limit.bytes = 64 * kib;  // Hundreds of full inboxes must fit in memory.
     RpcEnv& env = hosted_.emplace_back(options);
     add_stalled(env);
