@@ -22,6 +22,7 @@ target_link_libraries(askbus_common PUBLIC askbus_msgpack Threads::Threads PRIVA
 
 # The listening side of links, for the broker and for an env in server mode.
 askbus_library(net
+  src/net/cutter.cpp
   src/net/handshake_reaper.cpp
   src/net/io_thread.cpp
   src/net/listener.cpp

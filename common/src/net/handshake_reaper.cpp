@@ -1,8 +1,6 @@
 #include "net/handshake_reaper.hpp"
 
-#include <fcntl.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -15,10 +13,7 @@ constexpr std::size_t spared = 16;
 }  // namespace
 
 HandshakeReaper::HandshakeReaper(std::function<void()> read_events)
-    : read_events_(std::move(read_events)),
-      descriptor_limit_(static_cast<std::size_t>(sysconf(_SC_OPEN_MAX))),
-      placeholder_(eventfd(0, EFD_CLOEXEC), "eventfd"),
-      grip_(eventfd(0, EFD_CLOEXEC), "eventfd") {}
+    : read_events_(std::move(read_events)), descriptor_limit_(static_cast<std::size_t>(sysconf(_SC_OPEN_MAX))) {}
 
 std::size_t HandshakeReaper::max_links() const {
   constexpr std::size_t most = 65'536;
@@ -65,21 +60,12 @@ void HandshakeReaper::tick(TimePoint now) {
   }
 }
 
-// A ROUTER cannot close one connection, so its descriptor is shut down behind libzmq's back, and libzmq sees the far
-// end leave. The number may have been reused. But libzmq reports a disconnection before it closes, so a copy that was
-// made while no report had come is a copy of the right connection.
 void HandshakeReaper::cut(Stay stay) {
   const auto still_there = [&] {
     read_events_();
     return strangers_.contains(stay);
   };
-  if (!still_there()) return;
-  const bool gripped = dup3(stay.second, grip_.get(), O_CLOEXEC) >= 0;
-  if (still_there()) {
-    if (gripped) shutdown(grip_.get(), SHUT_RDWR);
-    disconnected(stay.second);
-  }
-  dup3(placeholder_.get(), grip_.get(), O_CLOEXEC);
+  if (cutter_.cut(stay.second, Cutter::How::shut_down, still_there)) disconnected(stay.second);
 }
 
 }  // namespace askbus::net

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "net/descriptor.hpp"
+#include "net/cutter.hpp"
 
 namespace askbus::net {
 
@@ -46,8 +46,7 @@ class HandshakeReaper {
 
   std::function<void()> read_events_;
   std::size_t descriptor_limit_;
-  Descriptor placeholder_;
-  Descriptor grip_;  // Taken in advance, since there may be none left when it is needed.
+  Cutter cutter_;
   std::unordered_map<int, Seat> seats_;
   std::set<Stay> strangers_;
   bool crowded_ = false;
