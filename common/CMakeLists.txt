@@ -22,10 +22,15 @@ target_link_libraries(askbus_common PUBLIC askbus_msgpack Threads::Threads PRIVA
 
 # The listening side of links, for the broker and for an env in server mode.
 askbus_library(net
+  src/net/activity_watch.cpp
+  src/net/brake.cpp
   src/net/cutter.cpp
   src/net/handshake_reaper.cpp
+  src/net/holdings.cpp
+  src/net/input_guard.cpp
   src/net/io_thread.cpp
   src/net/listener.cpp
+  src/net/memory_use.cpp
   src/net/poller.cpp
   src/net/resolve.cpp
   src/net/router.cpp

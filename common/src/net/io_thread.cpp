@@ -40,6 +40,25 @@ void IoThread::mark(zmq::message_t& frame) {
   std::ignore = marked.release();
 }
 
+zmq::message_t IoThread::parking_frame() {
+  const auto park = [](void* /*data*/, void* hint) {
+    IoThread& self = *static_cast<IoThread*>(hint);
+    if (on_io_thread()) {
+      self.parking_ = Parking::parked;
+      self.kept_parked_.wait(true);
+    }
+    self.parking_ = Parking::no;
+  };
+  zmq::message_t frame(this, 0, park, this);
+  parking_ = Parking::soon;
+  return frame;
+}
+
+void IoThread::keep_parked(bool keeps) {
+  kept_parked_ = keeps;
+  if (!keeps) kept_parked_.notify_one();
+}
+
 void IoThread::wait_its_turn(bool waits) {
   if (id_ == 0 || std::exchange(waits_, waits) == waits) return;
   if (waits) {

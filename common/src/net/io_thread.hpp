@@ -4,6 +4,7 @@
 #include <zmq.hpp>
 
 #include <atomic>
+#include <cstdint>
 
 namespace askbus::net {
 
@@ -13,6 +14,8 @@ namespace askbus::net {
 /// that is only spinning yields within a microsecond anyway, so meanwhile the I/O thread waits its turn.
 class IoThread {
  public:
+  enum class Parking : std::uint8_t { no, soon, parked };
+
   /// libzmq has no call that gives its threads, but this one frees the frames that it has sent. For whoever sends.
   void learn_from(zmq::message_t& frame) {
     if (id_ == 0) [[unlikely]] {
@@ -23,10 +26,20 @@ class IoThread {
   /// One thread calls it, while the context lasts. A scheduling policy that the user has set is left alone.
   void wait_its_turn(bool waits);
 
+  /// 0 while it is not known.
+  [[nodiscard]] pid_t id() const { return id_; }
+
+  /// When the I/O thread frees this frame, it waits there for as long as keep_parked() says. One at a time.
+  zmq::message_t parking_frame();
+  void keep_parked(bool keeps);
+  [[nodiscard]] Parking parking() const { return parking_; }
+
  private:
   void mark(zmq::message_t& frame);
 
   std::atomic<pid_t> id_ = 0;
+  std::atomic<Parking> parking_ = Parking::no;
+  std::atomic<bool> kept_parked_ = false;
   bool waits_ = false;
   bool policy_changed_ = false;
 };

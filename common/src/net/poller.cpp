@@ -1,9 +1,7 @@
 #include "net/poller.hpp"
 
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -11,18 +9,14 @@
 #include <system_error>
 #include <utility>
 
+#include "net/epoll.hpp"
+
 namespace askbus::net {
 namespace {
 
 int milliseconds_until(TimePoint deadline) {
   const Duration left = std::clamp<Duration>(deadline - std::chrono::steady_clock::now(), {}, std::chrono::hours(1));
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
-}
-
-/// Not libc's epoll_ctl, which ThreadSanitizer counts as a use of the descriptor. It does not see libzmq close its
-/// own, so it would take the closing of the next file with that number for a race.
-long control(const Descriptor& epoll, int operation, int descriptor, epoll_event* event) {
-  return syscall(SYS_epoll_ctl, epoll.get(), operation, descriptor, event);
 }
 
 }  // namespace
@@ -34,8 +28,7 @@ Poller::Poller(bool spins, std::function<void(bool)> on_wait)
       wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
 void Poller::watch(int descriptor, Read read) {
-  epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
-  if (control(epoll_, EPOLL_CTL_ADD, descriptor, &event) != 0) {
+  if (!epoll_control(epoll_, EPOLL_CTL_ADD, descriptor, EPOLLIN)) {
     throw std::system_error(errno, std::generic_category(), "epoll_ctl");
   }
   watched_[descriptor] = {.read = std::move(read)};
@@ -43,8 +36,12 @@ void Poller::watch(int descriptor, Read read) {
 }
 
 void Poller::forget(int descriptor) {
-  control(epoll_, EPOLL_CTL_DEL, descriptor, nullptr);
+  epoll_control(epoll_, EPOLL_CTL_DEL, descriptor, 0);
   watched_.erase(descriptor);
+}
+
+void Poller::mute(int descriptor, bool muted) {
+  epoll_control(epoll_, EPOLL_CTL_MOD, descriptor, muted ? 0 : std::uint32_t{EPOLLIN});
 }
 
 void Poller::revisit(int descriptor) {
@@ -76,6 +73,7 @@ void Poller::read() {
     if (found->second.read()) revisit(descriptor);
   }
   reading_.clear();
+  if (after_read_) after_read_();
 }
 
 void Poller::wake() {

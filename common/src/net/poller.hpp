@@ -26,6 +26,12 @@ class Poller {
   void watch(int descriptor, Read read);
   void forget(int descriptor);
 
+  /// While it is muted, the descriptor wakes nobody.
+  void mute(int descriptor, bool muted);
+
+  /// Sets what read() does last.
+  void after_each_read(std::function<void()> action) { after_read_ = std::move(action); }
+
   /// Has the socket read again. Any call on a socket can swallow the signal that says a message is waiting.
   void revisit(int descriptor);
 
@@ -57,6 +63,7 @@ class Poller {
 
   const bool spins_;
   std::function<void(bool)> on_wait_;
+  std::function<void()> after_read_;
   Descriptor epoll_;
   Descriptor wake_up_;
   std::atomic<State> state_ = State::busy;

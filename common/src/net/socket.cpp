@@ -4,9 +4,27 @@
 
 #include <cstring>
 #include <deque>
+#include <utility>
 
 namespace askbus::net {
 namespace {
+
+/// How long a socket may be read without being drained. libzmq can take in some tens of megabytes meanwhile.
+constexpr Duration longest_lag = std::chrono::milliseconds(5);
+
+constexpr int opening_events = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED;
+
+std::size_t largest_part(std::size_t max_message_size) {
+  constexpr std::size_t room_for_encryption = 64;
+  return wire::max_frame_size(max_message_size) + room_for_encryption;
+}
+
+/// The least that a part takes in ZMTP.
+std::size_t size_on_wire(const zmq::message_t& part, bool is_encrypted) {
+  constexpr std::size_t curve_overhead = 33;
+  const std::size_t size = part.size() + (is_encrypted ? curve_overhead : 0);
+  return size + (size > 255 ? 9 : 2);
+}
 
 /// Repeats a call that a signal interrupted. Returns 0, or the error number.
 template <class Call>
@@ -39,7 +57,11 @@ zmq::context_t& with_descriptors_to_spare(zmq::context_t& context) {
 EventLoop::EventLoop(Log log, const Keys& keys, bool spins)
     : log(std::move(log)),
       keyring(Keyring::load(keys)),
-      poller(spins, [this](bool spinning) { io_thread.wait_its_turn(spinning); }) {}
+      poller(spins, [this](bool spinning) { io_thread.wait_its_turn(spinning); }) {
+  // A draft option that every build takes. With it on, a part of 34 bytes can keep a buffer of 18 KB alive.
+  constexpr int zero_copy_receive = 10;
+  if (zmq_ctx_set(context.handle(), zero_copy_receive, 0) != 0) throw zmq::error_t();
+}
 
 Socket::Socket(EventLoop& loop, Setup setup)
     : poller_(loop.poller),
@@ -49,20 +71,26 @@ Socket::Socket(EventLoop& loop, Setup setup)
       monitor_(loop.context, zmq::socket_type::pair),
       descriptor_(socket_.get(zmq::sockopt::fd)),
       monitor_descriptor_(monitor_.get(zmq::sockopt::fd)),
-      on_event_(std::move(setup.on_event)) {
-  constexpr int frames_to_read_ahead = 64;
-  constexpr std::size_t room_for_encryption = 64;
+      events_(setup.events),
+      on_event_(std::move(setup.on_event)),
+      is_router_(setup.type == zmq::socket_type::router),
+      is_encrypted_(loop.keyring != nullptr),
+      brake_(loop.brake),
+      guard_(loop.input_guard, {.max_frame_size = largest_part(setup.max_message_size),
+                                .read_events = [this] { read_monitor(); },
+                                .revisit = [this] { revisit(); }}) {
+  loop.brake.prepare(loop.context);
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::ipv6, setup.ipv6);
-  socket_.set(zmq::sockopt::rcvhwm, frames_to_read_ahead);
-  socket_.set(zmq::sockopt::maxmsgsize,
-              static_cast<std::int64_t>(wire::max_frame_size(setup.max_message_size) + room_for_encryption));
+  socket_.set(zmq::sockopt::rcvhwm, 0);  // The Brake says why.
+  socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(largest_part(setup.max_message_size)));
 
   // libzmq's I/O thread blocks on a monitor that is full, and can hang on an address that is used twice.
   const std::string address = concat("inproc://monitor-", static_cast<std::uint64_t>(loop.link_ids.next()));
   monitor_.set(zmq::sockopt::linger, 0);
   monitor_.set(zmq::sockopt::rcvhwm, 0);
-  if (zmq_socket_monitor(socket_.handle(), address.c_str(), setup.events) != 0) throw zmq::error_t();
+  const int events = events_ | opening_events | ZMQ_EVENT_DISCONNECTED;
+  if (zmq_socket_monitor(socket_.handle(), address.c_str(), events) != 0) throw zmq::error_t();
   monitor_.connect(address);
 
   poller_.watch(descriptor_, std::move(setup.read));
@@ -78,10 +106,40 @@ Socket::~Socket() {
   zmq_socket_monitor(socket_.handle(), nullptr, 0);
 }
 
+// libzmq never reads or frees a connection that claims an id in use, and aborts if it generates one that was claimed.
+// A raw ROUTER ignores claims. The listener has copied the options by now, so its connections still speak ZMTP. Turning
+// the option off again undoes only the rule that an empty frame closes a connection.
+void Socket::listen(const std::string& address) {
+  socket_.bind(address);
+  for (const int raw : {1, 0}) {
+    if (zmq_setsockopt(socket_.handle(), ZMQ_ROUTER_RAW, &raw, sizeof raw) != 0) throw zmq::error_t();
+  }
+}
+
 bool Socket::receive(zmq::message_t& part) {
-  if (!receive_from(socket_, part)) return false;
+  if (!receive_from(socket_, part)) {
+    note_drained();
+    return false;
+  }
+  note_part(part);
   heap_pin_.consider(part);
   return true;
+}
+
+void Socket::note_part(zmq::message_t& part) {
+  const bool begins_message = !std::exchange(in_message_, part.more());
+  if (is_router_ && begins_message) return;  // The routing id was never on the wire.
+  guard_.delivered(zmq_msg_get(part.handle(), ZMQ_SRCFD), size_on_wire(part, is_encrypted_), !part.more());
+
+  const TimePoint now = std::chrono::steady_clock::now();
+  behind_at_ = std::min(behind_at_, now + longest_lag);
+  if (now >= behind_at_) brake_.apply();
+}
+
+void Socket::note_drained() {
+  behind_at_ = never;
+  brake_.release();
+  guard_.drained();
 }
 
 bool Socket::drop_rest(const zmq::message_t& part) {
@@ -105,7 +163,9 @@ bool Socket::readable() {
   int events = 0;
   std::size_t size = sizeof events;
   attempt([&] { return zmq_getsockopt(socket_.handle(), ZMQ_EVENTS, &events, &size); });
-  return (events & ZMQ_POLLIN) != 0;
+  if ((events & ZMQ_POLLIN) != 0) return true;
+  note_drained();
+  return false;
 }
 
 void Socket::read_monitor() {
@@ -116,7 +176,9 @@ void Socket::read_monitor() {
     std::int32_t value = 0;
     std::memcpy(&event, report.data(), sizeof event);
     std::memcpy(&value, report.data<char>() + sizeof event, sizeof value);
-    on_event_(event, value);
+    if ((event & opening_events) != 0) guard_.connected(value);
+    if (event == ZMQ_EVENT_DISCONNECTED) guard_.disconnected(value);
+    if ((event & events_) != 0) on_event_(event, value);
   }
 }
 

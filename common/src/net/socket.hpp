@@ -7,7 +7,9 @@
 
 #include "keys/rules.hpp"
 #include "link.hpp"
+#include "net/brake.hpp"
 #include "net/heap_pin.hpp"
+#include "net/input_guard.hpp"
 #include "net/io_thread.hpp"
 #include "net/meter.hpp"
 #include "net/poller.hpp"
@@ -27,6 +29,8 @@ struct EventLoop {
   IoThread io_thread;
   zmq::context_t context{1, max_sockets};
   Poller poller;
+  Brake brake{io_thread};
+  InputGuard input_guard{poller, io_thread, log};
   HeapPin heap_pin;
   LinkIds link_ids;
   const std::shared_ptr<Meter> shared_meter = std::make_shared<Meter>();  ///< For readers that outlast the loop.
@@ -34,6 +38,7 @@ struct EventLoop {
 };
 
 /// A ZeroMQ socket that never blocks, with its monitor, read by a EventLoop. It belongs to that loop's thread.
+/// The loop's Brake and InputGuard bound what its peers can make libzmq hold.
 class Socket {
  public:
   enum class Sent : std::uint8_t { yes, full, gone };
@@ -51,6 +56,9 @@ class Socket {
   ~Socket();
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
+
+  /// For a ROUTER. It gives each connection a routing id of its own, whatever id the peer claims.
+  void listen(const std::string& address);
 
   /// Takes one part, if one is waiting.
   bool receive(zmq::message_t& part);
@@ -70,6 +78,9 @@ class Socket {
   zmq::socket_t* operator->() { return &socket_; }
 
  private:
+  void note_part(zmq::message_t& part);
+  void note_drained();
+
   Poller& poller_;
   IoThread& io_thread_;
   HeapPin& heap_pin_;
@@ -77,7 +88,14 @@ class Socket {
   zmq::socket_t monitor_;
   int descriptor_;
   int monitor_descriptor_;
+  int events_;
   std::function<void(int, int)> on_event_;
+  bool is_router_;
+  bool is_encrypted_;
+  bool in_message_ = false;
+  TimePoint behind_at_ = never;  // Unless it is drained by then.
+  Brake::Hold brake_;
+  InputGuard::Source guard_;
 };
 
 }  // namespace askbus::net

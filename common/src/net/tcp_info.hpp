@@ -2,8 +2,15 @@
 
 #include <askbus/time.hpp>
 
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
 
 namespace askbus::net {
 
@@ -14,6 +21,32 @@ inline Duration since_last_byte(int descriptor) {
   socklen_t size = sizeof info;
   if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::chrono::years(1);
   return std::chrono::milliseconds(info.tcpi_last_data_recv);
+}
+
+/// All that a TCP connection has received, whether or not it has been read.
+inline std::optional<std::uint64_t> bytes_received(int descriptor) {
+  // glibc's tcp_info ends before tcpi_bytes_received, and the kernel's header cannot be included beside glibc's.
+  constexpr std::size_t offset = 128;
+  std::array<std::uint64_t, (offset / sizeof(std::uint64_t)) + 1> info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, info.data(), &size) != 0 || size < sizeof info) return std::nullopt;
+  return info.back();
+}
+
+inline std::uint64_t bytes_unread(int descriptor) {
+  int count = 0;
+  return ioctl(descriptor, FIONREAD, &count) == 0 ? static_cast<std::uint64_t>(count) : 0;
+}
+
+/// The far end's IP address, for a log.
+inline std::string peer_of(int descriptor) {
+  sockaddr_storage storage{};
+  auto* const address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> host{};
+  const bool known = getpeername(descriptor, address, &size) == 0 &&
+                     getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0;
+  return known ? host.data() : "a peer";
 }
 
 }  // namespace askbus::net

@@ -1,0 +1,98 @@
+#include "net/activity_watch.hpp"
+
+#include <poll.h>
+#include <sys/timerfd.h>
+
+#include <array>
+#include <span>
+#include <utility>
+
+#include "net/epoll.hpp"
+
+namespace askbus::net {
+namespace {
+
+constexpr Duration scan_interval = std::chrono::milliseconds(200);
+
+std::unordered_set<int> unwritable_among(const std::unordered_set<int>& descriptors) {
+  std::vector<pollfd> polled;
+  polled.reserve(descriptors.size());
+  for (const int descriptor : descriptors) polled.push_back({.fd = descriptor, .events = POLLOUT, .revents = 0});
+  if (!polled.empty()) poll(polled.data(), polled.size(), 0);
+  std::unordered_set<int> found;
+  for (const pollfd& each : polled) {
+    if (each.revents == 0) found.insert(each.fd);
+  }
+  return found;
+}
+
+}  // namespace
+
+ActivityWatch::ActivityWatch(Poller& poller)
+    : poller_(poller),
+      epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
+      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create") {
+  for (const Descriptor* each : {&epoll_, &timer_}) {
+    poller_.watch(each->get(), [this] {
+      signalled_ = true;
+      return false;
+    });
+  }
+}
+
+ActivityWatch::~ActivityWatch() {
+  poller_.forget(epoll_.get());
+  poller_.forget(timer_.get());
+}
+
+// epoll drops an event if the descriptor is no longer ready when it is asked, and by then libzmq has read the bytes.
+// Asking for EPOLLOUT too keeps the event.
+void ActivityWatch::add(int descriptor) {
+  all_.insert(descriptor);
+  const bool added = epoll_control(epoll_, EPOLL_CTL_ADD, descriptor, EPOLLIN | EPOLLOUT | EPOLLET);
+  if (added || errno == EEXIST) return;
+  refused_.insert(descriptor);
+  signalled_ = true;
+}
+
+void ActivityWatch::remove(int descriptor) {
+  epoll_control(epoll_, EPOLL_CTL_DEL, descriptor, 0);
+  for (std::unordered_set<int>* each : {&all_, &repeated_, &unwritable_, &refused_}) each->erase(descriptor);
+}
+
+// A peer that does not read makes its connection unwritable, and so loses its events. No event says when that happens,
+// so all are scanned now and then, in rounds that the loop makes anyway.
+std::vector<int> ActivityWatch::take(TimePoint now) {
+  std::unordered_set<int> found = std::exchange(repeated_, {});
+  collect(found);
+  const bool scans = now >= next_scan_;
+  if (scans) next_scan_ = now + scan_interval;
+  unwritable_ = unwritable_among(scans ? all_ : unwritable_);
+  found.insert(unwritable_.begin(), unwritable_.end());
+  found.insert(refused_.begin(), refused_.end());
+  signalled_ = false;
+  set_timer(!found.empty());
+  return {found.begin(), found.end()};
+}
+
+void ActivityWatch::collect(std::unordered_set<int>& found) {
+  std::array<epoll_event, 256> events;  // NOLINT(*-member-init): epoll_wait fills it
+  // Busy connections come back at the end of the queue, so once through is enough.
+  for (std::size_t taken = 0; taken <= all_.size(); taken += events.size()) {
+    const int count = std::max(0, epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), 0));
+    for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(count)))
+      found.insert(static_cast<int>(event.data.fd));
+    if (count < std::ssize(events)) return;
+  }
+}
+
+// Either the timer wakes the loop, or the first bytes do.
+void ActivityWatch::set_timer(bool on) {
+  if (!on && !timer_is_on_) return;
+  const itimerspec once{.it_interval = {},
+                        .it_value = {.tv_sec = 0, .tv_nsec = on ? interval / std::chrono::nanoseconds(1) : 0}};
+  timerfd_settime(timer_.get(), 0, &once, nullptr);
+  if (std::exchange(timer_is_on_, on) != on) poller_.mute(epoll_.get(), on);
+}
+
+}  // namespace askbus::net
