@@ -34,6 +34,7 @@ askbus_library(net
   src/net/poller.cpp
   src/net/resolve.cpp
   src/net/router.cpp
+  src/net/send_limit.cpp
   src/net/socket.cpp
   src/net/tap_point.cpp
   src/net/zap_handler.cpp)

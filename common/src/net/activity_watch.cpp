@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/timerfd.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <utility>
@@ -12,7 +13,10 @@
 namespace askbus::net {
 namespace {
 
-constexpr Duration scan_interval = std::chrono::milliseconds(200);
+/// It grows with their number, so that scanning takes about a hundredth of a core at most.
+Duration scan_interval(std::size_t connections) {
+  return std::max<Duration>(std::chrono::milliseconds(200), connections * std::chrono::microseconds(50));
+}
 
 std::unordered_set<int> unwritable_among(const std::unordered_set<int>& descriptors) {
   std::vector<pollfd> polled;
@@ -66,7 +70,7 @@ std::vector<int> ActivityWatch::take(TimePoint now) {
   std::unordered_set<int> found = std::exchange(repeated_, {});
   collect(found);
   const bool scans = now >= next_scan_;
-  if (scans) next_scan_ = now + scan_interval;
+  if (scans) next_scan_ = now + scan_interval(all_.size());
   unwritable_ = unwritable_among(scans ? all_ : unwritable_);
   found.insert(unwritable_.begin(), unwritable_.end());
   found.insert(refused_.begin(), refused_.end());

@@ -91,7 +91,9 @@ void InputGuard::update(Id id) {
   const auto& [source, descriptor, intake] = connections_.at(id);
   if (intake.held() == 0) return release(id);
   holdings_.set(id, intake.held());
-  if (intake.unfinished() > source.setup_.max_frame_size + slack) too_long_.push_back(id);
+  if (intake.unfinished() > source.setup_.max_frame_size + slack) long_messages_.push_back(id);
+  const std::uint64_t opening = intake.has_delivered() ? intake.handshake() : intake.unfinished();
+  if (source.setup_.peers_await_welcome && opening > slack) long_handshakes_.push_back(id);
   holdings_changed_ = true;
 }
 
@@ -113,7 +115,8 @@ void InputGuard::forget(Id id) {
 }
 
 void InputGuard::enforce(TimePoint now) {
-  cut(std::exchange(too_long_, {}), "its unfinished message is longer than the largest frame");
+  cut(std::exchange(long_handshakes_, {}), "it sent too much in its handshake, or before its welcome");
+  cut(std::exchange(long_messages_, {}), "its unfinished message is longer than the largest frame");
   cut(holdings_.past_max_bytes(), "too many unfinished messages are held, and its own is among the largest");
 
   // Memory that was freed and is still resident would be blamed on those that are left, and would hide the next growth.

@@ -23,6 +23,7 @@ class InputGuard {
    public:
     struct Setup {
       std::uint64_t max_frame_size;
+      bool peers_await_welcome;           ///< So that little can follow their first frame before it is read.
       std::function<void()> read_events;  ///< Must pass on all that the socket's monitor has reported so far.
       std::function<void()> revisit;      ///< Has the socket read until it is drained.
     };
@@ -34,6 +35,7 @@ class InputGuard {
 
     void connected(int descriptor);
     void disconnected(int descriptor);
+    [[nodiscard]] bool knows(int descriptor) const { return ids_.contains(descriptor); }
 
     /// `bytes` is the size of a part on the wire.
     void delivered(int descriptor, std::uint64_t bytes, bool ends_message);
@@ -80,7 +82,8 @@ class InputGuard {
   Holdings holdings_;
   std::unordered_map<Id, Connection> connections_;
   std::unordered_multimap<int, Id> by_descriptor_;  // Two sockets' reports on one number come in any order.
-  std::vector<Id> too_long_;
+  std::vector<Id> long_messages_;
+  std::vector<Id> long_handshakes_;
   Id last_id_ = 0;
   std::uint64_t explained_ = 0;  // As in MemoryUse.
   bool holdings_changed_ = false;

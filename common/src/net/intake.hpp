@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 namespace askbus::net {
 
@@ -29,7 +30,10 @@ class Intake {
   }
 
   /// libzmq had read this many bytes, and the socket has been drained since.
-  void note_drained(std::uint64_t read) { read_ = read; }
+  void note_drained(std::uint64_t read) {
+    read_ = read;
+    if (handshake_ && !std::exchange(has_drained_, true)) handshake_ = std::min(*handshake_, beyond(read, delivered_));
+  }
 
   [[nodiscard]] bool has_delivered() const { return delivered_ > 0; }
 
@@ -38,8 +42,10 @@ class Intake {
 
   [[nodiscard]] std::uint64_t unfinished() const { return beyond(read_, accounted_ + allowance); }
 
-  /// libzmq also keeps whatever a peer said of itself in the handshake.
-  [[nodiscard]] std::uint64_t held() const { return std::max(unfinished(), beyond(handshake_.value_or(0), allowance)); }
+  /// libzmq keeps whatever a peer said of itself there. It is known once the first frames have been read.
+  [[nodiscard]] std::uint64_t handshake() const { return has_drained_ ? beyond(*handshake_, allowance) : 0; }
+
+  [[nodiscard]] std::uint64_t held() const { return std::max(unfinished(), handshake()); }
 
  private:
   static constexpr std::uint64_t allowance = kib;  // More than an honest handshake.
@@ -51,6 +57,7 @@ class Intake {
   std::uint64_t delivered_ = 0;
   std::uint64_t accounted_ = 0;             // The unfinished message, if any, begins no earlier.
   std::optional<std::uint64_t> handshake_;  // At most.
+  bool has_drained_ = false;                // Since the first delivery.
 };
 
 }  // namespace askbus::net

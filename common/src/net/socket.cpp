@@ -77,6 +77,7 @@ Socket::Socket(EventLoop& loop, Setup setup)
       is_encrypted_(loop.keyring != nullptr),
       brake_(loop.brake),
       guard_(loop.input_guard, {.max_frame_size = largest_part(setup.max_message_size),
+                                .peers_await_welcome = is_router_,
                                 .read_events = [this] { read_monitor(); },
                                 .revisit = [this] { revisit(); }}) {
   loop.brake.prepare(loop.context);
@@ -106,11 +107,14 @@ Socket::~Socket() {
   zmq_socket_monitor(socket_.handle(), nullptr, 0);
 }
 
-// libzmq never reads or frees a connection that claims an id in use, and aborts if it generates one that was claimed.
-// A raw ROUTER ignores claims. The listener has copied the options by now, so its connections still speak ZMTP. Turning
-// the option off again undoes only the rule that an empty frame closes a connection.
 void Socket::listen(const std::string& address) {
+  send_limit_.emplace(poller_, [this] { revisit(); });
+  socket_.set(zmq::sockopt::sndhwm, 0);
   socket_.bind(address);
+
+  // libzmq never reads or frees a connection that claims an id in use, and aborts if it generates one that was claimed.
+  // A raw ROUTER ignores claims. The listener has copied the options by now, so its connections still speak ZMTP.
+  // Turning the option off again undoes only the rule that an empty frame closes a connection.
   for (const int raw : {1, 0}) {
     if (zmq_setsockopt(socket_.handle(), ZMQ_ROUTER_RAW, &raw, sizeof raw) != 0) throw zmq::error_t();
   }
@@ -129,7 +133,10 @@ bool Socket::receive(zmq::message_t& part) {
 void Socket::note_part(zmq::message_t& part) {
   const bool begins_message = !std::exchange(in_message_, part.more());
   if (is_router_ && begins_message) return;  // The routing id was never on the wire.
-  guard_.delivered(zmq_msg_get(part.handle(), ZMQ_SRCFD), size_on_wire(part, is_encrypted_), !part.more());
+  ++parts_since_drained_;
+  const int connection = zmq_msg_get(part.handle(), ZMQ_SRCFD);
+  if (is_router_ && !guard_.knows(connection)) read_monitor();  // A first frame can overtake the report.
+  guard_.delivered(connection, size_on_wire(part, is_encrypted_), !part.more());
 
   const TimePoint now = std::chrono::steady_clock::now();
   behind_at_ = std::min(behind_at_, now + longest_lag);
@@ -138,6 +145,7 @@ void Socket::note_part(zmq::message_t& part) {
 
 void Socket::note_drained() {
   behind_at_ = never;
+  parts_since_drained_ = 0;
   brake_.release();
   guard_.drained();
 }
@@ -151,7 +159,10 @@ bool Socket::drop_rest(const zmq::message_t& part) {
 }
 
 Socket::Sent Socket::send(zmq::message_t& part, bool more) {
+  const bool in_burst = parts_since_drained_ >= SendLimit::max_frames;
+  if (send_limit_ && more && !send_limit_->admit(part.to_string_view(), in_burst)) return Sent::full;
   if (!more) io_thread_.learn_from(part);
+  if (send_limit_ && !more) send_limit_->charge(part);
   const int flags = more ? ZMQ_DONTWAIT | ZMQ_SNDMORE : ZMQ_DONTWAIT;
   const int error = attempt([&] { return zmq_msg_send(part.handle(), socket_.handle(), flags); });
   if (error == EAGAIN) return Sent::full;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "keys/rules.hpp"
 #include "link.hpp"
@@ -13,6 +14,7 @@
 #include "net/io_thread.hpp"
 #include "net/meter.hpp"
 #include "net/poller.hpp"
+#include "net/send_limit.hpp"
 #include "text.hpp"
 
 namespace askbus::net {
@@ -57,7 +59,8 @@ class Socket {
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
 
-  /// For a ROUTER. It gives each connection a routing id of its own, whatever id the peer claims.
+  /// For a ROUTER. It gives each connection a routing id of its own, whatever id the peer claims, and sends
+  /// within a SendLimit.
   void listen(const std::string& address);
 
   /// Takes one part, if one is waiting.
@@ -94,6 +97,8 @@ class Socket {
   bool is_encrypted_;
   bool in_message_ = false;
   TimePoint behind_at_ = never;  // Unless it is drained by then.
+  std::size_t parts_since_drained_ = 0;
+  std::optional<SendLimit> send_limit_;
   Brake::Hold brake_;
   InputGuard::Source guard_;
 };
