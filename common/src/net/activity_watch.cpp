@@ -15,19 +15,17 @@ namespace {
 
 /// It grows with their number, so that scanning takes about a hundredth of a core at most.
 Duration scan_interval(std::size_t connections) {
-  return std::max<Duration>(std::chrono::milliseconds(200), connections * std::chrono::microseconds(50));
+  return std::max<Duration>(ActivityWatch::interval, connections * std::chrono::microseconds(50));
 }
 
-std::unordered_set<int> unwritable_among(const std::unordered_set<int>& descriptors) {
+void find_unwritable(const std::unordered_set<int>& descriptors, std::unordered_set<int>& found) {
   std::vector<pollfd> polled;
   polled.reserve(descriptors.size());
   for (const int descriptor : descriptors) polled.push_back({.fd = descriptor, .events = POLLOUT, .revents = 0});
-  if (!polled.empty()) poll(polled.data(), polled.size(), 0);
-  std::unordered_set<int> found;
+  poll(polled.data(), polled.size(), 0);
   for (const pollfd& each : polled) {
     if (each.revents == 0) found.insert(each.fd);
   }
-  return found;
 }
 
 }  // namespace
@@ -61,21 +59,29 @@ void ActivityWatch::add(int descriptor) {
 
 void ActivityWatch::remove(int descriptor) {
   epoll_control(epoll_, EPOLL_CTL_DEL, descriptor, 0);
-  for (std::unordered_set<int>* each : {&all_, &repeated_, &unwritable_, &refused_}) each->erase(descriptor);
+  for (std::unordered_set<int>* each : {&all_, &repeated_, &refused_}) each->erase(descriptor);
+}
+
+void ActivityWatch::repeat(int descriptor) {
+  repeated_.insert(descriptor);
+  keep_going();
 }
 
 // A peer that does not read makes its connection unwritable, and so loses its events. No event says when that happens,
-// so all are scanned now and then, in rounds that the loop makes anyway.
+// so all are scanned, in rounds that the loop makes anyway.
 std::vector<int> ActivityWatch::take(TimePoint now) {
   std::unordered_set<int> found = std::exchange(repeated_, {});
   collect(found);
-  const bool scans = now >= next_scan_;
-  if (scans) next_scan_ = now + scan_interval(all_.size());
-  unwritable_ = unwritable_among(scans ? all_ : unwritable_);
-  found.insert(unwritable_.begin(), unwritable_.end());
+  if (now >= next_scan_) {
+    next_scan_ = now + scan_interval(all_.size());
+    find_unwritable(all_, found);
+  }
   found.insert(refused_.begin(), refused_.end());
   signalled_ = false;
-  set_timer(!found.empty());
+  // A lone heartbeat is not worth the timer's wake-up.
+  const bool is_busy = !found.empty() && now < last_found_ + 5 * interval;
+  if (!found.empty()) last_found_ = now;
+  set_timer(is_busy || !refused_.empty());
   return {found.begin(), found.end()};
 }
 

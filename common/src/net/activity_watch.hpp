@@ -21,8 +21,9 @@ class ActivityWatch {
   void add(int descriptor);
   void remove(int descriptor);
 
-  /// Has it be among the next that are taken, even if nothing more arrives.
-  void repeat(int descriptor) { repeated_.insert(descriptor); }
+  /// Has it be among the next that are taken, even if nothing more arrives. For one with bytes in the kernel: unread
+  /// ones are read with no event, and unsent ones may make it lose its events.
+  void repeat(int descriptor);
 
   /// To be asked after each round of the loop.
   [[nodiscard]] bool is_due(TimePoint now) const { return signalled_ || now >= next_scan_; }
@@ -30,8 +31,10 @@ class ActivityWatch {
   /// Those that may have received bytes since the last call.
   std::vector<int> take(TimePoint now);
 
-  /// Has is_due() come true after `interval`.
-  void keep_going() { set_timer(true); }
+  /// Has is_due() come true within `interval`.
+  void keep_going() {
+    if (!timer_is_on_) set_timer(true);
+  }
 
  private:
   void collect(std::unordered_set<int>& found);
@@ -42,9 +45,9 @@ class ActivityWatch {
   Descriptor timer_;
   std::unordered_set<int> all_;
   std::unordered_set<int> repeated_;
-  std::unordered_set<int> unwritable_;
   std::unordered_set<int> refused_;  // By epoll.
   TimePoint next_scan_;
+  TimePoint last_found_;
   bool signalled_ = false;
   bool timer_is_on_ = false;
 };

@@ -73,17 +73,18 @@ void InputGuard::after_round() {
 // Whole messages that wait to be read are the Brake's to bound, so a sample counts only once they have been.
 void InputGuard::sample(Id id) {
   auto& [source, descriptor, intake] = connections_.at(id);
-  const std::optional<std::uint64_t> received = bytes_received(descriptor);
-  if (!received) return;
-  explained_ += intake.note_received(*received);
+  const std::optional<TcpCounts> counts = tcp_counts(descriptor);
+  if (!counts) return;
+  if (counts->unsent > 0) activity_.repeat(descriptor);
+  explained_ += intake.note_received(counts->received);
   if (intake.is_accounted_for()) {
     source.sampled_.erase(id);
-    intake.note_drained(*received);
+    intake.note_drained(counts->received);
     return update(id);
   }
-  const std::uint64_t unread = std::min(*received, bytes_unread(descriptor));
+  const std::uint64_t unread = std::min(counts->received, bytes_unread(descriptor));
   if (unread > 0) activity_.repeat(descriptor);
-  source.sampled_[id] = *received - unread;
+  source.sampled_[id] = counts->received - unread;
   source.setup_.revisit();
 }
 

@@ -23,14 +23,21 @@ inline Duration since_last_byte(int descriptor) {
   return std::chrono::milliseconds(info.tcpi_last_data_recv);
 }
 
-/// All that a TCP connection has received, whether or not it has been read.
-inline std::optional<std::uint64_t> bytes_received(int descriptor) {
-  // glibc's tcp_info ends before tcpi_bytes_received, and the kernel's header cannot be included beside glibc's.
-  constexpr std::size_t offset = 128;
-  std::array<std::uint64_t, (offset / sizeof(std::uint64_t)) + 1> info{};
+struct TcpCounts {
+  std::uint64_t received = 0;  ///< Ever, whether or not they have been read.
+  std::uint32_t unsent = 0;
+};
+
+inline std::optional<TcpCounts> tcp_counts(int descriptor) {
+  // glibc's tcp_info ends before these fields, and the kernel's header cannot be included beside glibc's.
+  struct {
+    std::array<char, 128> earlier_fields;
+    std::uint64_t bytes_received;
+    std::uint32_t segs_out, segs_in, notsent_bytes, min_rtt;
+  } info{};
   socklen_t size = sizeof info;
-  if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, info.data(), &size) != 0 || size < sizeof info) return std::nullopt;
-  return info.back();
+  if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 || size < sizeof info) return std::nullopt;
+  return TcpCounts{.received = info.bytes_received, .unsent = info.notsent_bytes};
 }
 
 inline std::uint64_t bytes_unread(int descriptor) {
