@@ -62,7 +62,7 @@ class InputGuard {
 
   struct Connection {
     Source& source;
-    int descriptor;
+    int descriptor = -1;
     Intake intake;
   };
 
