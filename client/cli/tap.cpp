@@ -134,6 +134,8 @@ void watch(const Tap& command, View& view) {
       interrupts.ready(addresses);
     }
     loop.poller.wait(next);
+    net::Brake::Hold brake(loop.brake);  // Printing may block, and libzmq would take in all that is sent meanwhile.
+    brake.apply_and_wait();
     loop.poller.read();
     loop.heap_pin.expire(std::chrono::steady_clock::now());
     view.flush();

@@ -35,9 +35,8 @@ Router::Router(EventLoop& loop, const IpAddress& address, std::size_t max_messag
                      .on_event = [this](int event, int descriptor) { on_event(event, descriptor); }}) {
   if (loop.keyring) guard(socket_, *loop.keyring);
   socket_->set(zmq::sockopt::router_mandatory, true);
-  socket_->set(zmq::sockopt::sndhwm, 64);     // It counts frames, so the bound in bytes is kept here.
   socket_->set(zmq::sockopt::backlog, 4096);  // After a restart every env dials at once.
-  socket_->bind(address.for_zmq());
+  socket_.listen(address.for_zmq());
 } catch (const zmq::error_t& error) {
   throw Error(ErrorCode::invalid_argument,
               concat("cannot listen on ", address.numeric.to_string(), ": ", error.what()));
