@@ -43,9 +43,6 @@ struct Lane {
 template <class Frame>
 class LinkQueue {
  public:
-  /// A small frame that is being forwarded can keep libzmq's whole read buffer alive, so it counts as this much.
-  static constexpr std::size_t small_frame = 8 * kib;
-
   /// For a far end with numbered pings. Without a window, only a full socket makes frames wait.
   void use_window() { window_.emplace(); }
 
@@ -60,7 +57,7 @@ class LinkQueue {
 
   void push(Frame frame, Lane lane) {
     const std::size_t size = frame.size();
-    Entry entry{std::move(frame), lane.worth, std::max(size, lane.worth == Worth::vital ? 256 : small_frame)};
+    Entry entry{std::move(frame), lane.worth, std::max(size, least_weight)};
     weight_of(entry.worth) += entry.weight;
     lane.is_control() ? control_.push_back(std::move(entry)) : lanes_.push(lane.id, size, std::move(entry));
   }
@@ -102,6 +99,8 @@ class LinkQueue {
   [[nodiscard]] std::size_t vital_bytes() const { return vital_bytes_; }
 
  private:
+  static constexpr std::size_t least_weight = 256;  ///< What it takes to keep a frame.
+
   struct Entry {
     Frame frame;
     Worth worth;

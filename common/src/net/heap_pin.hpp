@@ -15,7 +15,7 @@ namespace askbus::net {
 class HeapPin {
  public:
   void consider(zmq::message_t& frame) {
-    // Smaller frames lie in libzmq's own buffer. Larger ones are too much to keep.
+    // Smaller frames cause few faults. Larger ones are too much to keep.
     if (frame.size() < 8 * kib || frame.size() > 4 * mib) return;
     if (kept_.empty() || std::less()(kept_.data(), frame.data())) kept_.copy(frame);
   }

@@ -87,7 +87,7 @@ void Listener::reject(LinkId link, const Error& why) {
 
 void Listener::send(LinkId link, zmq::message_t frame, Lane lane) {
   const auto found = links_.find(link);
-  if (found == links_.end() || gone_.contains(link)) return;  // Any peer may claim the routing id of one that has gone.
+  if (found == links_.end() || gone_.contains(link)) return;
   if (frame.size() > wire::max_frame_size(found->second.info.max_message_size)) return;  // It would cut the link.
   const Socket::Sent sent = router_.send(found->second.connection, std::move(frame), lane);
   if (sent == Socket::Sent::gone) gone_.try_emplace(link, now_);

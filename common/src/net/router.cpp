@@ -50,7 +50,7 @@ Sent Router::send(const std::string& connection, zmq::message_t frame, Lane lane
   if (!queue.send(frame, lane, std::chrono::steady_clock::now(), transmit)) {
     if (lane.worth == Worth::vital) {
       if (queue.vital_bytes() >= max_vital_backlog) return Sent::full;
-    } else if (!make_room(queue, frame.size() <= Queue::small_frame ? small_frame_reserve : 0)) {
+    } else if (!make_room(queue, frame.size() <= small_frame ? small_frame_reserve : 0)) {
       count_dropped(lane.worth);
       return Sent::full;
     }

@@ -18,6 +18,7 @@ class Router {
   static constexpr std::size_t max_total_backlog = 128 * mib;
 
   /// Small frames may go this far past both, so that a flood does not cost other sessions their heartbeats.
+  static constexpr std::size_t small_frame = 8 * kib;
   static constexpr std::size_t small_frame_reserve = 32 * mib;
 
   static constexpr std::size_t max_vital_backlog = 16 * mib;

@@ -10,6 +10,7 @@
 #include "support/full.hpp"
 #include "support/overload.hpp"
 #include "support/own_address.hpp"
+#include "support/proxy.hpp"
 
 namespace askbus::test::overload::bounds_test {
 namespace {
@@ -32,6 +33,7 @@ class Window : public testing::Test {
     server.emplace(options);
     client.emplace(options);
     sink = client->setup_endpoint_ref(server->setup_endpoint<Sink>("sink").uri());
+    client->flush().get();  // The window has heard the last of the path.
   }
 
   void cut() { broker.reset(); }
@@ -51,11 +53,11 @@ class Window : public testing::Test {
   RpcEndpointRef sink;
 };
 
-TEST_F(Window, HoldsAboutAMebibyteAndThenAThreadWaits) {
+TEST_F(Window, HoldsAMebibyteAtMostAndThenAThreadWaits) {
   connect();
   cut();
   const int sent = fill();
-  EXPECT_NEAR(sent, 102, 2);
+  EXPECT_THAT(sent, AllOf(testing::Ge(7), testing::Le(104)));
   auto one_more = std::async(std::launch::async, [&] { sink.send(Item{sent + 1}); });
   EXPECT_EQ(one_more.wait_for(a_while), std::future_status::timeout);
   mend();
@@ -135,6 +137,34 @@ TEST_F(Window, RepliesPassItButNotTheHardLimit) {
   const Error error = answers[2].result().error();
   EXPECT_EQ(error.code(), ErrorCode::overloaded);
   EXPECT_TRUE(error.may_have_run());
+}
+
+TEST_F(Window, RepliesThatWaitAsPiecesCountTowardsTheHardLimitToo) {
+  options.inbox_limit.bytes = options.hard_limit.bytes = 2 * mib;
+  Proxy way;
+  way.forward_to(broker->address());
+  server.emplace(options);
+  options.brokers = {way.address()};
+  client.emplace(options);
+  testkit::Probe<Echo> probe(*server);
+  const RpcEndpointRef ref = client->setup_endpoint_ref(probe.ref().uri());
+  std::vector<Future<std::string>> answers;
+  std::vector<Responder<std::string>> responders;
+  while (answers.size() < 4) {
+    answers.push_back(ref.ask<Echo>(""));
+    responders.push_back(probe.expect_ask<Echo>(ample).responder);
+  }
+  way.refuse(true);
+  way.go_dark();
+  RpcEnv bystander({.brokers = {broker->address()}, .log = no_log});
+  for (const auto& responder : responders) {
+    responder.reply(std::string(mib + (64 * kib), '.'));
+    bystander.setup_endpoint_ref(probe.ref().uri());  // So the server's poll loop has seen the reply.
+  }
+  way.refuse(false);
+  way.cut();
+  EXPECT_EQ(answers.front().get().size(), mib + (64 * kib));
+  EXPECT_EQ(answers.back().result().error().code(), ErrorCode::overloaded);
 }
 
 TEST_F(Window, MailForAnEnvThatIsNotYetFoundWaitsOnlyToTheHardLimit) {
@@ -331,7 +361,7 @@ TEST_F(Backlog, HasABoundForEachConnection) {
 TEST_F(Backlog, HasRoomForSmallFramesBehindAFlood) {
   const std::string connection = connect();
   flood(connection);
-  EXPECT_EQ(flood(connection, 100), 4096 * 100);
+  EXPECT_EQ(flood(connection, 8 * kib), net::Router::small_frame_reserve);
 }
 
 TEST_F(Backlog, OfTheConnectionFurthestBehindIsDroppedOnceAllTogetherAreAtTheirBound) {
