@@ -124,8 +124,9 @@ class AName : public testing::Test {
   }
 
   /// They all have the port of the first.
-  Process& start_broker(const std::string& host) {
-    Process& broker = brokers.emplace_back(merged({program("askbus-broker"), "--listen", host + ":" + port}));
+  Process& start_broker(const std::string& host, const Words& options = {}) {
+    Process& broker =
+        brokers.emplace_back(merged(Words{program("askbus-broker"), "--listen", host + ":" + port} + options));
     const std::string ready = line_with(broker, "ready ");
     port = ready.substr(ready.rfind(':') + 1);
     return broker;
@@ -186,6 +187,16 @@ TEST_F(AName, HasItsRefusalReportedAlthoughAnotherAddressIsClosed) {
   start_broker("127.0.0.2");
   stands_for({"127.0.0.3", "127.0.0.2", "127.0.0.4"});
   EXPECT_THAT(run(askbus({"ls", "--key", files / "key.key", "--server-key", files / "key.pub"})), fails(1, "keys"));
+}
+
+TEST_F(AName, HasAFailedHandshakeReportedAlthoughAnotherAddressIsClosed) {
+  for (const char* const key : {"broker", "other"})
+    ASSERT_EQ(run({program("askbus"), "keygen", files / key}).status, 0);
+  start_broker("127.0.0.2", {"--key", files / "broker.key", "--allow", files / "other.pub"});
+  stands_for({"127.0.0.3", "127.0.0.2", "127.0.0.4"});
+  EXPECT_THAT(
+      run(askbus({"ls", "--key", files / "other.key", "--server-key", files / "other.pub", "--connect-timeout", "1s"})),
+      fails(1, "public key"));
 }
 
 TEST_F(AName, HasTheTapAttachToEachOfItsBrokers) {

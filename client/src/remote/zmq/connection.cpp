@@ -208,7 +208,8 @@ void Connection::break_off(ErrorCode code, std::string_view why, bool on_purpose
   const std::string_view what = setup_.far_role == wire::Role::broker ? "the broker at " : "";
   broken_ = {.why = {code, concat(state_ == State::up ? "lost " : "cannot connect to ", what,
                                   setup_.address.to_string(), ": ", why)},
-             .on_purpose = on_purpose};
+             .on_purpose = on_purpose,
+             .was_answered = descriptor_ >= 0};
   owner_.on_change();
 }
 

@@ -48,6 +48,7 @@ class Connection {
     Error why;
     bool on_purpose = false;
     bool may_be_the_key = false;
+    bool was_answered = false;  ///< Something listens there.
   };
 
   /// `key` is null without keys. Throws if it cannot have a socket.

@@ -120,6 +120,7 @@ TimePoint Dialer::race(TimePoint now) {
       connect(failed.connection->address(), failed.keys_tried + 1, now);
       next = now;
     } else {
+      if (failed.connection->broken()->was_answered) answer_ = failed.connection->broken()->why;
       fail(failed.connection->broken()->why, now, &failed.connection->address());
     }
   }
@@ -167,6 +168,7 @@ void Dialer::stop_dialling() {
   lookup_ = {};
   next_lookup_ = {};
   failed_.clear();
+  answer_.reset();
   all_taken_ = refused_ = false;
 }
 
@@ -176,7 +178,8 @@ void Dialer::on_welcome(const LinkInfo& far_end) {
   handler_.on_up(id_, far_end);
 }
 
-// With no address, it is the lookup that has failed. A refusal says more than any other failure of its round.
+// With no address, it is the lookup that has failed. A refusal says more than any other failure of its round, and an
+// address that answered says more than one that is closed.
 void Dialer::fail(const Error& why, TimePoint now, const net::IpAddress* at) {
   next_attempt_ = now;
   if (refused_) return;
@@ -187,7 +190,8 @@ void Dialer::fail(const Error& why, TimePoint now, const net::IpAddress* at) {
   };
   if (at != nullptr && !refused_ && !std::ranges::all_of(addresses_, is_hopeless)) return;
   failed_.clear();
-  if (!chosen_) handler_.on_down(id_, why, false);
+  const std::optional<Error> answer = std::exchange(answer_, std::nullopt);
+  if (!chosen_) handler_.on_down(id_, refused_ ? why : answer.value_or(why), false);
 }
 
 void Dialer::plan_lookup(const Error& why, TimePoint now) {

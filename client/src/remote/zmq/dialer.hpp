@@ -92,6 +92,7 @@ class Dialer final : Connection::Owner {
   TimePoint next_attempt_;
   std::list<Attempt> attempts_;
   std::set<std::string> failed_;  // Since that was last reported.
+  std::optional<Error> answer_;   // The failure of one of those at which something listens.
   bool refused_ = false;          // Since the last lookup.
   HostPort last_greeted_;
   bool was_welcomed_ = false;  // There.
