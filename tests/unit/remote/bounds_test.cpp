@@ -165,6 +165,7 @@ TEST_F(Window, RepliesThatWaitAsPiecesCountTowardsTheHardLimitToo) {
   way.cut();
   EXPECT_EQ(answers.front().get().size(), mib + (64 * kib));
   EXPECT_EQ(answers.back().result().error().code(), ErrorCode::overloaded);
+  client.reset();  // While it still has its way to the broker.
 }
 
 TEST_F(Window, MailForAnEnvThatIsNotYetFoundWaitsOnlyToTheHardLimit) {
