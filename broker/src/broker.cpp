@@ -76,18 +76,32 @@ class Broker::Server final : net::Listener::Handler {
       loop_.heap_pin.expire(now_);
       listener_.tick(now_);
       const TimePoint next = directory_.tick(now_);
-      loop_.poller.wait(std::min(next, listener_.tick(now_)));  // The directory may have given it more to send.
+      const TimePoint wake_at = std::min(next, listener_.tick(now_));  // The directory may have given it more to send.
+      if (!loop_.poller.has_more()) let_heartbeats_gather();
+      loop_.poller.wait(wake_at);
     }
     listener_.say_bye();
   }
 
-  void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
+  // Waking for each heartbeat of thousands of links costs more than answering them. The first mail waits for this too.
+  void let_heartbeats_gather() const {
+    constexpr std::size_t many = 2000;
+    if (loop_.meter.up.get() >= many && now_ - last_work_ >= std::chrono::milliseconds(100))
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+
+  void on_hello(LinkId link, const LinkInfo& env) override {
+    last_work_ = now_;
+    directory_.on_hello(link, env);
+  }
+
   void on_silent(LinkId link, Duration silence) override { directory_.on_silent(link, silence); }
   void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) override {
     directory_.on_closed(link, on_purpose, now_, now_ - env.heard);
   }
 
   void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) override {
+    if (!frame.payload.empty() || frame.as<wire::Locate>() != nullptr) last_work_ = now_;
     const std::optional<LinkId> target = directory_.on_frame(link, frame, now_);
     if (!target && frame.as<wire::SessionHeader>() != nullptr) ++loop_.meter.frames_unroutable;
     if (!target) return;
@@ -102,6 +116,7 @@ class Broker::Server final : net::Listener::Handler {
 
   TimePoint now_ = std::chrono::steady_clock::now();
   RelaxedAtomic<TimePoint> last_round_{now_};
+  TimePoint last_work_;
   net::EventLoop loop_;
   net::Listener listener_;
   broker::Directory directory_;

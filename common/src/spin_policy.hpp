@@ -56,10 +56,16 @@ class SpinPolicy {
 
   /// Begins a wait without spinning.
   void begin() {
-    began_ = std::chrono::steady_clock::now();
-    absence_ = began_ - std::exchange(ended_, began_);
+    const TimePoint now = std::chrono::steady_clock::now();
+    absence_ = now - std::exchange(ended_, now);
+    if (std::exchange(goes_on_, false)) return void(short_waits_ = short_waits_before_);
+    began_ = now;
     if (absence_ >= short_gap) short_waits_ = 0;
+    short_waits_before_ = short_waits_;
   }
+
+  /// What ended the last wait was not worth spinning for, so the next is more of the same wait.
+  void go_on() { goes_on_ = true; }
 
   /// Ends a wait that went to sleep.
   void woke() {
@@ -83,6 +89,8 @@ class SpinPolicy {
   TimePoint ended_;
   Duration absence_{};
   int short_waits_ = 0;
+  int short_waits_before_ = 0;
+  bool goes_on_ = false;
   YieldBackoff backoff_;
 };
 

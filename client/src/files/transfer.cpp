@@ -9,9 +9,12 @@ namespace askbus::files {
 
 namespace {
 
-constexpr std::size_t fewest_reads = 2;
-constexpr std::size_t first_reads = 4;
-constexpr std::size_t most_reads = 512;  // About the largest window.
+constexpr double fewest_reads = 2;
+constexpr double first_reads = 4;
+constexpr double most_reads = 512;  // About the largest window.
+
+/// All the chunks that are on their way tell of the same queue, so a whole step for each would leave no reads at all.
+constexpr double step_back = 0.5;
 
 /// With so many chunks waiting to be written, the disk is what is slow.
 constexpr std::size_t most_unwritten = 16;
@@ -42,9 +45,9 @@ Task<> Transfer::pull(const Offer& offer, FileWriter& writer) {
   const RpcEndpointRef source = offer.source.with_timeout(stall_limit());
   const std::uint64_t usual_length = std::min(offer.max_chunk, max_chunk());
   std::deque<Asked> in_flight;
-  std::size_t reads = first_reads;
+  double reads = first_reads;
   for (std::uint64_t asked = 0, written = 0;; in_flight.pop_front()) {
-    while (in_flight.empty() || (in_flight.size() < reads && asked < offer.size)) {
+    while (in_flight.empty() || (static_cast<double>(in_flight.size()) < reads && asked < offer.size)) {
       const auto length = static_cast<std::uint32_t>(std::min(usual_length, offer.size - asked));
       in_flight.push_back({.chunk = source.ask<Read>(asked, length), .length = length});
       asked += length;
@@ -52,7 +55,8 @@ Task<> Transfer::pull(const Offer& offer, FileWriter& writer) {
     Asked& next = in_flight.front();
     const Chunk chunk = co_await await(std::move(next.chunk));
     const bool is_behind = in_flight.size() > most_unwritten && in_flight[most_unwritten].chunk.state()->done();
-    if (chunk.room) reads = std::clamp(*chunk.room && !is_behind ? reads + 1 : reads - 1, fewest_reads, most_reads);
+    if (chunk.room)
+      reads = std::clamp(*chunk.room && !is_behind ? reads + 1 : reads - step_back, fewest_reads, most_reads);
     if (chunk.bytes.size() != next.length) {
       throw Error(ErrorCode::bad_message, concat("a chunk has ", chunk.bytes.size(), " bytes, and not the ",
                                                  next.length, " that were asked for"));

@@ -171,6 +171,7 @@ void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zm
   } else if (session != nullptr && !(link.info.wrote(*session) && session->principal == link.info.principal)) {
     expel(id, {ErrorCode::denied, "a frame's source must be the env that said hello"});
   } else if (link.admitted && link.info.role == wire::Role::env) {
+    if (!frame.payload.empty()) loop_.poller.note_traffic();
     handler_.on_frame(id, frame, whole);
   }
 }

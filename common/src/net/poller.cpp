@@ -54,13 +54,16 @@ void Poller::sleep(TimePoint deadline, const std::function<bool(TimePoint)>& eno
     on_wait_(true);
     return state_ == State::woken || now >= deadline || enough(now) || poll(0);
   };
+  if (!has_had_traffic_.get()) spin_policy_.go_on();
+  has_had_traffic_.set(false);
   if (!spins_ || !spin_policy_.spin(ready)) {
     on_wait_(false);
     State busy = State::busy;
     if (state_.compare_exchange_strong(busy, State::asleep)) poll(milliseconds_until(deadline));
     spin_policy_.woke();
   }
-  state_.exchange(State::busy);  // Reads the waker's write, so that what it queued before is visible.
+  // It reads the waker's write, so that what it queued before is visible.
+  if (state_.exchange(State::busy) == State::woken) note_traffic();
 }
 
 void Poller::read() {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "net/descriptor.hpp"
+#include "relaxed_atomic.hpp"
 #include "spin_policy.hpp"
 
 namespace askbus::net {
@@ -51,6 +52,9 @@ class Poller {
 
   void wake();
 
+  /// Something has come that is worth spinning for. The heartbeats of a thousand links are as dense, and are not.
+  void note_traffic() { has_had_traffic_.set(true); }
+
  private:
   enum class State : std::uint8_t { busy, asleep, woken };
   struct Watched {
@@ -67,6 +71,7 @@ class Poller {
   Descriptor epoll_;
   Descriptor wake_up_;
   std::atomic<State> state_ = State::busy;
+  RelaxedAtomic<bool> has_had_traffic_;
   std::unordered_map<int, Watched> watched_;
   std::vector<int> ready_;
   std::vector<int> reading_;

@@ -18,7 +18,7 @@ class Session {
   /// How soon a frame is acknowledged, if no other frame has carried the news by then.
   static constexpr Duration ack_delay = std::chrono::milliseconds(10);
 
-  static constexpr Window::Tuning tuning{.initial = 8 * kib,
+  static constexpr Window::Tuning tuning{.initial = 4 * kib,
                                          .usual = wire::usual_window,
                                          .largest = wire::largest_window,
                                          .queueing = std::chrono::milliseconds(100)};

@@ -117,6 +117,7 @@ void Connection::take(const wire::Frame& frame) {
     queue_.take_pong(*pong, heard_);
     drain(heard_);
   } else if (state_ == State::up) {
+    if (!frame.payload.empty()) loop_.poller.note_traffic();
     owner_.on_frame(frame);
   }
 }
