@@ -18,7 +18,7 @@ class Window {
   };
 
   /// Each sender adds this much to a queue, which evens out the shares of those on one path.
-  static constexpr std::size_t smallest = 2 * kib;
+  static constexpr std::size_t smallest = kib;
 
   /// What an acknowledgement shows.
   struct Sample {

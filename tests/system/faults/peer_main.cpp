@@ -32,6 +32,8 @@ namespace {
 class Stalled : public Counter {
  public:
   explicit Stalled(const std::shared_future<void>& released) { released.wait(); }
+
+  using RpcEndpoint::on_disconnected;  // Those events would pile up in its inbox.
 };
 
 /// One of many envs in this process. It adds what it has sent to `total`.
