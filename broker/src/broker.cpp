@@ -33,7 +33,7 @@ class Broker::Server final : net::Listener::Handler {
                    .name = options.cluster,
                    .incarnation = new_incarnation(),
                    .max_message_size = options.max_message_size,
-                   .features = wire::broker_features},
+                   .features = wire::broker_features | wire::shortcuts_if(options.shortcuts)},
                   *this),
         directory_(listener_, options.reconnect_grace, now_, options.cluster),
         thread_(start_thread([this](const std::stop_token& stop) { run(stop); })) {}
@@ -75,6 +75,7 @@ class Broker::Server final : net::Listener::Handler {
       loop_.poller.read();
       loop_.heap_pin.expire(now_);
       listener_.tick(now_);
+      if (directory_.set_tapped(listener_.has_taps())) listener_.admit_taps();
       const TimePoint next = directory_.tick(now_);
       const TimePoint wake_at = std::min(next, listener_.tick(now_));  // The directory may have given it more to send.
       if (!loop_.poller.has_more()) let_heartbeats_gather();

@@ -12,6 +12,7 @@ Directory::Directory(InboundLinks& links, Duration reconnect_grace, TimePoint no
     : links_(links),
       reconnect_grace_(reconnect_grace),
       settled_(after(now, reconnect_grace)),
+      now_(now),
       groups_(links, std::string(cluster), reconnect_grace, now) {}
 
 void Directory::on_hello(LinkId link, const LinkInfo& env) {
@@ -23,6 +24,7 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now, Duration 
   const auto entry = envs_.extract(link);
   if (!entry) return;
   const Env& env = entry.mapped();
+  grants_.on_closed(link);
   const auto holder = holders_.find(env.info.name);
   if (holder->second != link) {
     std::erase(envs_.at(holder->second).claimants, link);
@@ -31,17 +33,18 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now, Duration 
   holders_.erase(holder);
   groups_.on_closed(env.info.name, on_purpose, silence);
 
-  for (const auto& [contact, vouches] : env.contacts) {
-    envs_.at(contact).contacts.erase(link);
-    tell(contact, {env.info.name, env.info.incarnation, Status::closed});
-  }
-
   forget_expected(now);
   if (on_purpose) {
     expected_.erase(env.info.name);
   } else {
     expiries_.emplace_back(expected_[env.info.name] = after(now, reconnect_grace_), env.info.name);
   }
+  grants_.review(env.info.name);  // First, or frames on a shortcut would end the grace that the next notice begins.
+  for (const auto& [contact, vouches] : env.contacts) {
+    envs_.at(contact).contacts.erase(link);
+    tell(contact, {env.info.name, env.info.incarnation, Status::closed});
+  }
+
   for (const LinkId claimant : env.claimants) claim_name(claimant);
 }
 
@@ -55,6 +58,11 @@ std::optional<LinkId> Directory::on_frame(LinkId link, const wire::Frame& frame,
   if (const auto* locate = frame.as<wire::Locate>()) {
     const bool allowed = envs_.at(link).info.rights.may_talk_to(locate->name);
     allowed ? tell_presence(link, locate->name, now) : tell(link, {locate->name, 0, Status::denied});
+  }
+  if (const auto* grant = frame.as<wire::Grant>()) {
+    const auto peer = holders_.find(grant->name);
+    grants_.take(link, envs_.at(link).info, *grant,
+                 peer != holders_.end() ? std::optional(peer->second) : std::nullopt);
   }
   if (frame.as<wire::Pong>() != nullptr) refuse_claimants(envs_.at(link));
   groups_.on_frame(envs_.at(link).info.name, frame);
@@ -75,6 +83,25 @@ void Directory::review_rights() {
     });
   }
   groups_.review_rights();
+  grants_.review_all();
+}
+
+bool Directory::set_tapped(bool tapped) {
+  constexpr Duration longest_recall = std::chrono::seconds(2);
+  if (tapped != tapped_since_.has_value()) {
+    tapped_since_ = tapped ? std::optional(now_) : std::nullopt;
+    if (tapped) grants_.review_all();
+  }
+  return !tapped || !grants_.has_unconfirmed() || now_ - *tapped_since_ >= longest_recall;
+}
+
+TimePoint Directory::tick(TimePoint now) {
+  now_ = now;
+  if (grants_.has_waiting() && now >= next_review_) {
+    next_review_ = now + std::chrono::milliseconds(100);
+    grants_.review_waiting();
+  }
+  return std::min(groups_.tick(now), grants_.has_waiting() ? next_review_ : never);
 }
 
 void Directory::claim_name(LinkId link) {
@@ -91,6 +118,7 @@ void Directory::claim_name(LinkId link) {
   }
   links_.admit(link);
   groups_.on_admitted(link, envs_.at(link).info);
+  grants_.review(envs_.at(link).info.name);
 }
 
 // The same env has dialled again before its old link was seen to close.
@@ -102,6 +130,7 @@ void Directory::replace(LinkId old_link, LinkId link) {
     tell_silence(contact, env.info, {});  // The old link may have lost a reset.
   }
   groups_.on_closed(env.info.name, false, {});
+  grants_.on_closed(old_link);
   links_.reject(old_link, {ErrorCode::unreachable, "a newer link from the same env has replaced this one"});
   refuse_claimants(env);
 }
@@ -143,6 +172,21 @@ bool Directory::connect(LinkId from, LinkId to, bool opens) {
   return true;
 }
 
+wire::Grant::Status Directory::judge(LinkId asker, const ShortcutGrants::Wish& wish) {
+  using enum wire::Grant::Status;
+  const auto holder = holders_.find(wish.name);
+  if (holder == holders_.end()) return !is_expected(wish.name, now_) ? absent : tapped_since_ ? refused : wanted;
+  const LinkInfo& peer = envs_.at(holder->second).info;
+  if (peer.incarnation != wish.incarnation) return absent;
+  if (tapped_since_ || holder->second == asker || peer.principal != wish.principal) return refused;
+  return connect(asker, holder->second, false) ? granted : refused;
+}
+
+bool Directory::is_expected(std::string_view name, TimePoint now) {
+  forget_expected(now);
+  return now < settled_ || expected_.contains(name);
+}
+
 void Directory::tell(LinkId link, const wire::Presence& presence) {
   if (presence.name.size() <= max_name_length)
     links_.send_behind(presence.name, link, wire::encode_frame(presence).view());
@@ -155,12 +199,11 @@ void Directory::tell_silence(LinkId link, const LinkInfo& about, Duration silenc
 
 void Directory::tell_presence(LinkId link, std::string_view name, TimePoint now) {
   if (name.size() > max_name_length) return;
-  forget_expected(now);
   wire::Presence presence{.name = name};
   if (const auto holder = holders_.find(name); holder != holders_.end()) {
     presence.incarnation = envs_.at(holder->second).info.incarnation;
     presence.status = Status::here;
-  } else if (now < settled_ || expected_.contains(name)) {
+  } else if (is_expected(name, now)) {
     presence.status = Status::unknown;
   }
   tell(link, presence);

@@ -8,12 +8,13 @@
 
 #include "groups.hpp"
 #include "link.hpp"
+#include "shortcut_grants.hpp"
 #include "string_map.hpp"
 
 namespace askbus::broker {
 
-/// All that a broker knows: which link has which env name, who has talked to whom, and the groups. It has no socket
-/// and no clock.
+/// All that a broker knows: which link has which env name, who has talked to whom, the groups and the shortcuts. It has
+/// no socket and no clock.
 class Directory {
  public:
   Directory(InboundLinks& links, Duration reconnect_grace, TimePoint now, std::string_view cluster = default_cluster);
@@ -32,8 +33,12 @@ class Directory {
   /// The rules have changed.
   void review_rights();
 
-  /// Returns when to call it next.
-  TimePoint tick(TimePoint now) { return groups_.tick(now); }
+  /// While a tap is attached there are no shortcuts. Returns whether those that there were have ended, or have had
+  /// their time to.
+  bool set_tapped(bool tapped);
+
+  /// Also before each batch of events. Returns when to call it next.
+  TimePoint tick(TimePoint now);
 
  private:
   struct Env {
@@ -48,6 +53,8 @@ class Directory {
   void refuse_claimants(Env& holder);
   std::optional<LinkId> route(LinkId from, const wire::SessionHeader& header, TimePoint now);
   bool connect(LinkId from, LinkId to, bool opens);
+  wire::Grant::Status judge(LinkId asker, const ShortcutGrants::Wish& wish);
+  [[nodiscard]] bool is_expected(std::string_view name, TimePoint now);
   void tell(LinkId link, const wire::Presence& presence);
   void tell_silence(LinkId link, const LinkInfo& about, Duration silence);
   void tell_presence(LinkId link, std::string_view name, TimePoint now);
@@ -56,7 +63,11 @@ class Directory {
   InboundLinks& links_;
   Duration reconnect_grace_;
   TimePoint settled_;
+  TimePoint now_;
   Groups groups_;
+  ShortcutGrants grants_{links_, std::bind_front(&Directory::judge, this)};
+  TimePoint next_review_;
+  std::optional<TimePoint> tapped_since_;
   std::unordered_map<LinkId, Env> envs_;
   StringMap<LinkId> holders_;
   StringMap<TimePoint> expected_;  // Names whose link broke, and until when they may come back.

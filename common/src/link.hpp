@@ -34,6 +34,8 @@ struct LinkInfo {
   std::string principal = {};    ///< That key's name when the link came up.
   std::string knows_us_as = {};  ///< On a link that was dialled: its name for this side's key.
   std::uint64_t features = 0;
+  std::uint64_t ticket = 0;  ///< If the link is a shortcut.
+  Duration round_trip = {};  ///< On a link that was dialled: that of its hello.
 
   Duration heartbeat = std::chrono::hours(1);  ///< On a link that came in: how often it pings, if it has said.
 
@@ -50,6 +52,7 @@ struct LinkInfo {
                   .principal = std::string(rights.name()),
                   .features = greeting.features};
     if constexpr (requires { greeting.heartbeat_ms; }) {
+      info.ticket = greeting.ticket;
       if (greeting.heartbeat_ms != 0)
         info.heartbeat = std::min<Duration>(wire::from_milliseconds(greeting.heartbeat_ms), std::chrono::minutes(10));
       if (greeting.heartbeat_ms == 0)
@@ -71,13 +74,29 @@ class LinkDriver {
  public:
   virtual ~LinkDriver() = default;
 
-  /// Starts a link that redials until hang_up(). The far end must have this role.
-  virtual LinkId dial(const std::string& address, wire::Role role) = 0;
+  /// No event follows. It may be called while a frame of that link is being handled.
   virtual void hang_up(LinkId link) = 0;
 
   /// Never blocks. A frame that cannot go is dropped.
   virtual void send(LinkId link, const wire::Header& header, std::string_view payload) = 0;
 };
+
+/// The driver of links to addresses.
+class DiallingDriver : public LinkDriver {
+ public:
+  /// Starts a link that redials until hang_up(). The far end must have this role.
+  virtual LinkId dial(const std::string& address, wire::Role role) = 0;
+};
+
+/// What lets one env in on a shortcut, in place of a permit.
+struct Ticket {
+  std::uint64_t secret = 0;
+  std::string env;
+  std::uint64_t incarnation = 0;
+  std::string key = {};  ///< That env's public key, if it has one.
+};
+
+enum class ShortcutKind : std::uint8_t { none, ring, direct };
 
 /// How one of an env's links stands.
 struct Link {
@@ -85,6 +104,7 @@ struct Link {
   std::string address = {};  ///< Empty for one that came in.
   bool to_broker = false;
   bool up = false;
+  ShortcutKind shortcut = ShortcutKind::none;
   LinkInfo far_end = {};
   std::optional<Error> failure = {};  ///< The latest, if it is down.
   TimePoint failed_at = {};

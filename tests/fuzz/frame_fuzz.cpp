@@ -68,8 +68,9 @@ void try_failure(std::string_view input) {
 }
 
 void try_load(std::string_view input) {
-  const auto load = unless_refused([&] { return wire::decode_load(input); });
-  require(!load || wire::decode_load(wire::encode_load(*load).view()) == *load, "a load reads back unchanged");
+  const auto load = unless_refused([&] { return wire::decode_body<wire::Load>(input); });
+  require(!load || wire::decode_body<wire::Load>(wire::encode_body(*load).view()) == *load,
+          "a load reads back unchanged");
 }
 
 void try_members(std::string_view input) {

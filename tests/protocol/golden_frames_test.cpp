@@ -11,6 +11,7 @@
 
 #include "json/json.hpp"
 #include "wire/envelope.hpp"
+#include "wire/fields.hpp"
 #include "wire/frame.hpp"
 
 namespace askbus::wire::golden_frames_test {
@@ -174,10 +175,10 @@ std::pair<std::string, std::string> read_body(const Envelope& envelope) {
     return {word("body", cli::to_json(envelope.body)), std::string(reader->body)};
   }
   if (envelope.kind == Kind::pause) {
-    const Load it = decode_load(envelope.body);
+    const Load it = decode_body<wire::Load>(envelope.body);
     return {field("percent", it.percent) + field("hard_percent", it.hard_percent) + field("progress", it.progress) +
                 field("awaiting", it.awaiting),
-            std::string(encode_load(it).view())};
+            std::string(encode_body(it).view())};
   }
   return {envelope.body.empty() ? "" : word("body", cli::to_json(envelope.body)), std::string(envelope.body)};
 }

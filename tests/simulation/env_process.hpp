@@ -10,7 +10,7 @@
 namespace askbus::simulation {
 
 /// A real RpcEnv and its real SessionManager, on a stepped engine and simulated links.
-class EnvProcess : public Process, LinkDriver {
+class EnvProcess : public Process, DiallingDriver {
  public:
   EnvProcess(FakeNetwork& network, Machine& machine, EnvOptions options)
       : Process(network, machine, wire::Role::env, !options.listen.empty()) {
@@ -20,7 +20,8 @@ class EnvProcess : public Process, LinkDriver {
                                        std::shared_ptr<const detail::Mounts> mounts) {
       runtime_ = runtime.get();
       runtime->set_advertised_address(runtime->options().listen);
-      sessions_.emplace(runtime, std::move(mounts), static_cast<LinkDriver&>(*this), [this] { woken_ = true; });
+      sessions_.emplace(runtime, std::move(mounts), static_cast<DiallingDriver&>(*this), nullptr,
+                        [this] { woken_ = true; });
       return sessions_->transport();
     };
     env_.emplace(std::move(options), detail::EnvParts{engine_, make_transport, self().incarnation});

@@ -36,6 +36,9 @@ struct BrokerOptions {
 
   /// As EnvOptions::spin.
   bool spin = true;
+
+  /// False keeps the traffic of its envs on the broker, whatever their own option says.
+  bool shortcuts = true;
 };
 
 /// A broker on a thread of its own. It serves from its construction, which throws an Error if it cannot listen, to

@@ -31,6 +31,32 @@ struct Stats {
   ASKBUS_FIELDS(handled, failures, refusals, failed_asks, dead_letters, late_replies, pending_asks, sessions, links);
 };
 
+/// The way that a session's messages take.
+enum class SessionRoute : std::uint8_t {
+  none,  ///< It is looking for one.
+  broker,
+  direct,
+  shared_memory,
+};
+
+/// "none", "broker", "direct" or "shared memory".
+constexpr std::string_view to_string(SessionRoute route) {
+  switch (route) {
+    case SessionRoute::broker: return "broker";
+    case SessionRoute::direct: return "direct";
+    case SessionRoute::shared_memory: return "shared memory";
+    default: return "none";
+  }
+}
+
+/// An open session with another env.
+struct SessionInfo {
+  std::string env;
+  std::uint64_t incarnation = 0;
+  SessionRoute route = SessionRoute::none;
+  ASKBUS_FIELDS(env, incarnation, route);
+};
+
 struct Inspection {
   /// A type in an endpoint's `Handles`.
   struct Handled {
@@ -91,7 +117,10 @@ struct Inspection {
   std::vector<Endpoint> endpoints;  ///< Parents before their children.
   std::vector<std::vector<Handled>> interfaces;
   std::vector<DeadLetters> dead_letters;  ///< The latest 16 kinds, the newest first.
-  ASKBUS_FIELDS(env, incarnation, uptime, stats, endpoint_count, queued, endpoints, interfaces, dead_letters);
+
+  /// By name, and up to the same limit as endpoints. An env from before shortcuts leaves it out.
+  std::optional<std::vector<SessionInfo>> sessions;
+  ASKBUS_FIELDS(env, incarnation, uptime, stats, endpoint_count, queued, endpoints, interfaces, dead_letters, sessions);
 };
 
 /// Every env answers this at `/system/inspect`, even when all its workers are blocked.

@@ -83,6 +83,16 @@ struct EnvOptions {
   /// While traffic is dense, a thread that has run out of work spins for up to 300 µs before it sleeps, and meanwhile
   /// libzmq's thread runs as SCHED_BATCH. False turns both off, as a small CPU quota does.
   bool spin = true;
+
+  /// A session that is busy moves to shared memory if its peer is on this host, or else off its broker to a direct
+  /// link, if either env listens. Both envs and the broker must allow it.
+  bool shortcuts = true;
+
+  /// False leaves only direct links as shortcuts.
+  bool shared_memory = true;
+
+  /// Further sessions stay where they are.
+  std::size_t max_shortcuts = 64;
 };
 
 struct EndpointOptions {

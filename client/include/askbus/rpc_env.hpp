@@ -98,6 +98,9 @@ class RpcEnv {
   /// For each endpoint's own, ask `/system/inspect`.
   [[nodiscard]] Stats stats() const;
 
+  /// Its open sessions with other envs, by name, and the route that each takes now.
+  [[nodiscard]] std::vector<SessionInfo> sessions() const;
+
   /// Starts to shut down, and never blocks: queued mail is handled, endpoints stop, what was sent is delivered, peers
   /// are told, and the asks that remain fail with `shutting_down`.
   void shutdown();

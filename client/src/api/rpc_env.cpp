@@ -115,6 +115,8 @@ void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
 
 Stats RpcEnv::stats() const { return wiring().runtime->stats(); }
 
+std::vector<SessionInfo> RpcEnv::sessions() const { return wiring().runtime->counters().sessions.list(); }
+
 void RpcEnv::shutdown() { wiring().shutdown(); }
 
 std::size_t RpcEnv::await_termination() {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "ask/session_routes.hpp"
 #include "exec/this_thread.hpp"
 #include "relaxed_atomic.hpp"
 
@@ -42,7 +43,7 @@ struct EnvCounters {
   std::atomic<std::uint64_t> refusals = 0;
   std::atomic<std::uint64_t> failed_asks = 0;
   std::atomic<std::uint64_t> late_replies = 0;
-  std::atomic<std::uint64_t> sessions = 0;
+  SessionRoutes sessions;
   std::atomic<std::size_t> waiting_callbacks = 0;                 ///< Of futures that are ready, for the pool.
   std::atomic<std::size_t> outbox_bytes = 0;                      ///< Of the budget that they share.
   std::function<LinkStats()> links = [] { return LinkStats(); };  ///< Set before the env starts.

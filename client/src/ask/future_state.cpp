@@ -63,11 +63,32 @@ bool FutureState::wait(Duration limit) {
   if (engine.drive([this] { return done(); }, limit)) return poll();
   const TimePoint deadline = limit == forever ? never : after(std::chrono::steady_clock::now(), limit);
   const auto is_over = [&] { return done() || (deadline != never && std::chrono::steady_clock::now() >= deadline); };
-  if (engine.idle_hook() == nullptr || !thread.idle.spin(*engine.idle_hook(), IdleHook::Caller::other, is_over)) {
-    sleep_until(deadline);
+  IdleHook* const hook = engine.idle_hook();
+  if (hook == nullptr || !thread.idle.spin(*hook, IdleHook::Caller::other, is_over)) {
+    if (Sentry* const sentry =
+            hook != nullptr && deadline == never ? hook->take_sentry(IdleHook::Caller::other) : nullptr)
+      stand_sentry(*sentry);
+    if (!done()) sleep_until(deadline);
     thread.idle.woke();
   }
   return poll();
+}
+
+// Mail for others takes a detour through this thread, so it soon leaves the place to them.
+void FutureState::stand_sentry(Sentry& sentry) {
+  constexpr int most_wake_ups = 3;
+  for (int count = 0; count < most_wake_ups; ++count) {
+    std::unique_lock lock(mutex_);
+    if (done_) break;
+    sentry_ = &sentry;
+    lock.unlock();
+    sentry.sleep();
+    lock.lock();
+    sentry_ = nullptr;
+    lock.unlock();
+    sentry.serve();
+  }
+  sentry.give_back();
 }
 
 void FutureState::sleep_until(TimePoint deadline) {
@@ -112,10 +133,12 @@ void FutureState::complete(std::unique_lock<SpinLock>& lock) {
   const std::shared_ptr<SerialExecutor> executor = std::move(executor_);
   const Where where = where_;
   std::condition_variable_any* const sleepers = sleepers_.get();
+  Sentry* const sentry = sentry_;
   lock.unlock();
 
   this_thread().idle.note_answer();
   if (sleepers != nullptr) sleepers->notify_all();
+  if (sentry != nullptr) sentry->interrupt();
   if (job) dispatch(std::move(job), where, executor ? executor.get() : caller_.get());
 }
 

@@ -2,6 +2,7 @@
 
 #include "names.hpp"
 #include "settings.hpp"
+#include "wire/shortcuts.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -9,6 +10,8 @@ namespace {
 void check(const EnvOptions& options) {
   check_positive("ask_timeout", options.ask_timeout);
   check_positive("connect_timeout", options.connect_timeout);
+  check_setting(options.max_shortcuts <= wire::most_shortcuts, "max_shortcuts",
+                concat("at most ", wire::most_shortcuts));
   check_setting(options.max_sessions > 0, "max_sessions", "more than 0");
   check_positive("stall_timeout", options.stall_timeout);
   check_not_negative("send_timeout", options.send_timeout);
@@ -65,7 +68,7 @@ Stats Runtime::stats() const {
           .dead_letters = dead_letters_.count(),
           .late_replies = counters_.late_replies,
           .pending_asks = engine_->timers().count_asks(),
-          .sessions = counters_.sessions,
+          .sessions = counters_.sessions.count(),
           .links = counters_.links()};
 }
 

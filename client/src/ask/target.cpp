@@ -3,6 +3,7 @@
 
 #include "ask/backpressure.hpp"
 #include "ask/runtime.hpp"
+#include "exec/prompt_send.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -73,6 +74,7 @@ bool Target::post(const Payload& message, const std::shared_ptr<Pending>& pendin
   }
 
   const auto& trace = traceparent || turn.message == nullptr ? traceparent : turn.message->traceparent;
+  const PromptSend prompt(recipient->runtime().engine().idle_hook());
   const double overdraft =
       recipient->deliver(message, {.sender = turn.sender, .pending = pending, .traceparent = trace});
   if (overdraft > 0 && gives_way && turn.sender != nullptr) turn.sender->overdrew(recipient, overdraft);

@@ -7,6 +7,22 @@
 
 namespace askbus::detail {
 
+/// A place to sleep where mail from another env wakes the sleeper itself, and no thread in between.
+class Sentry {
+ public:
+  virtual ~Sentry() = default;
+
+  // For the thread that has taken it.
+  virtual void sleep() = 0;
+
+  /// After each sleep(): takes in the mail that has ended it, if any has.
+  virtual void serve() = 0;
+  virtual void give_back() = 0;
+
+  /// Ends that sleep, or the next. Any thread may call it.
+  virtual void interrupt() = 0;
+};
+
 /// Work for threads that have none, such as a round of the poll loop. Any thread may call it.
 class IdleHook {
  public:
@@ -23,6 +39,12 @@ class IdleHook {
 
   /// A thread that has polled is going to sleep, or to stay away.
   virtual void leave() = 0;
+
+  /// Null if there is nothing to wait for, or another thread of this kind does.
+  virtual Sentry* take_sentry(Caller caller) = 0;
+
+  /// Sends what this thread has posted: see PromptSend.
+  virtual void send_posted() noexcept = 0;
 
   /// Whether only idle workers poll, and something else will notice if they stop. An idle worker takes whatever work
   /// is left lying, so meanwhile no other need wake up to look for any.

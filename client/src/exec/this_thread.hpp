@@ -37,6 +37,9 @@ struct ThisThread {
   std::size_t worker = 0;
   Spares* spares = nullptr;  ///< Only a worker has any. It drops them when it runs out of work.
   IdleStrategy idle = {};
+
+  IdleHook* sends_for = nullptr;  ///< Within a PromptSend.
+  bool has_posted = false;        ///< Without waking that hook's loop.
 };
 
 inline ThisThread& this_thread() {

@@ -58,9 +58,8 @@ void ThreadPool::end(bool& flag) {
   {
     const std::scoped_lock lock(sleep_mutex_);
     flag = true;
-    resume_watch();
+    rouse_all();
   }
-  woken_.notify_all();
   wake_one();  // To see whether all is done.
   threads_.clear();
 }
@@ -159,14 +158,34 @@ ThreadPool::Rest ThreadPool::rest(Worker& self) {
   // They leave together, since one that is still running may need another.
   if (stopping_ && is_last && queued == Queued::nothing) {
     drained_ = true;
-    resume_watch();
-    woken_.notify_all();
+    rouse_all();
   }
   const bool takes_offer = queued == Queued::on_offer && mine != Watch::all;
-  if (!takes_offer) mine != Watch::none ? doze(self, lock) : woken_.wait(lock, [this] { return called(); });
-  const Rest outcome = get_up(self, takes_offer);
+  if (!takes_offer && mine != Watch::none) doze(self, lock);
+  Sentry* const sentry = !takes_offer && mine == Watch::none ? sleep(lock) : nullptr;
+  const Rest outcome = get_up(self, takes_offer || sentry != nullptr);
   if (mine != Watch::none) watch_ = Watch::none;
+  if (sentry == nullptr) return outcome;
+  lock.unlock();
+  sentry->serve();  // As a searcher, so that no other is woken for what it finds.
+  sentry->give_back();
   return outcome;
+}
+
+// Returns the place where it has slept, if that was a sentry's.
+Sentry* ThreadPool::sleep(std::unique_lock<std::mutex>& lock) {
+  Sentry* const sentry =
+      idle_hook_ != nullptr && !called() ? idle_hook_->take_sentry(IdleHook::Caller::idle_worker) : nullptr;
+  if (sentry == nullptr) {
+    woken_.wait(lock, [this] { return called(); });
+    return nullptr;
+  }
+  sentry_ = sentry;
+  lock.unlock();
+  sentry->sleep();
+  lock.lock();
+  sentry_ = nullptr;
+  return sentry;
 }
 
 // Busy workers may get stuck, so one sleeper only dozes. If they keep up, it leaves even what is on offer to them.
@@ -189,6 +208,13 @@ void ThreadPool::doze(Worker& self, std::unique_lock<std::mutex>& lock) {
 // Under the sleep mutex.
 void ThreadPool::resume_watch() {
   if (std::exchange(watch_suspended_, false)) watch_resumed_.notify_one();
+}
+
+// Under the sleep mutex.
+void ThreadPool::rouse_all() {
+  resume_watch();
+  if (sentry_ != nullptr) std::exchange(sentry_, nullptr)->interrupt();
+  woken_.notify_all();
 }
 
 // Under the sleep mutex.
@@ -259,7 +285,9 @@ void ThreadPool::wake_one() {
   {
     const std::scoped_lock lock(sleep_mutex_);
     if (searching_ > 0 || sleeping_ == 0) return;
-    if (--sleeping_ == 0) resume_watch();  // If it is suspended, the watcher is the one.
+    // The sentry and a suspended watcher do not hear the notice below, and are the last to be called.
+    const std::size_t apart = (sentry_ != nullptr ? 1 : 0) + (watch_suspended_ ? 1 : 0);
+    if (--sleeping_ < apart) sentry_ != nullptr ? std::exchange(sentry_, nullptr)->interrupt() : resume_watch();
     ++searching_;
     ++wake_ups_;
   }

@@ -75,7 +75,9 @@ class ThreadPool final : public Executor {
   Rest rest(Worker& self);
   static Watch watch_for(Others others, bool is_last);
   void doze(Worker& self, std::unique_lock<std::mutex>& lock);
+  Sentry* sleep(std::unique_lock<std::mutex>& lock);
   void resume_watch();
+  void rouse_all();
   [[nodiscard]] bool called() const { return wake_ups_ > 0 || drained_; }
   Rest get_up(Worker& self, bool for_an_offer);
   Work take_offer();
@@ -88,8 +90,9 @@ class ThreadPool final : public Executor {
   std::vector<Worker> workers_;
   std::condition_variable woken_;
   std::condition_variable watch_resumed_;
-  std::mutex sleep_mutex_;  // Guards the next four.
+  std::mutex sleep_mutex_;  // Guards the next five.
   std::size_t wake_ups_ = 0;
+  Sentry* sentry_ = nullptr;  // Where one of the sleepers is, until it has been called.
   bool watch_suspended_ = false;
   bool stopping_ = false;
   bool drained_ = false;

@@ -75,6 +75,7 @@ class Inspector : public RpcEndpoint {
       if (++seen.endpoint_count % endpoints_a_turn == 0) co_await delay({});  // Timers run on this thread too.
     }
     fill_in(seen, shortlist);
+    seen.sessions = runtime_.counters().sessions.list(std::min(request.limit, Inspect::largest_limit));
     co_return seen;
   }
 

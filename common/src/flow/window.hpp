@@ -34,6 +34,8 @@ class Window {
   /// The latest while the window was in use, or any shorter since. Zero before the first.
   [[nodiscard]] Duration round_trip() const { return round_trip_; }
 
+  [[nodiscard]] Duration shortest_round_trip() const { return shortest_; }
+
   void observe(const Sample& sample, TimePoint now);
 
  private:

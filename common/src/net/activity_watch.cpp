@@ -1,7 +1,6 @@
 #include "net/activity_watch.hpp"
 
 #include <poll.h>
-#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <array>
@@ -30,12 +29,9 @@ void find_unwritable(const std::unordered_set<int>& descriptors, std::unordered_
 
 }  // namespace
 
-ActivityWatch::ActivityWatch(Poller& poller)
-    : poller_(poller),
-      epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
-      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create") {
-  for (const Descriptor* each : {&epoll_, &timer_}) {
-    poller_.watch(each->get(), [this] {
+ActivityWatch::ActivityWatch(Poller& poller) : poller_(poller), epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1") {
+  for (const int each : {epoll_.get(), timer_.descriptor()}) {
+    poller_.watch(each, [this] {
       signalled_ = true;
       return false;
     });
@@ -44,7 +40,7 @@ ActivityWatch::ActivityWatch(Poller& poller)
 
 ActivityWatch::~ActivityWatch() {
   poller_.forget(epoll_.get());
-  poller_.forget(timer_.get());
+  poller_.forget(timer_.descriptor());
 }
 
 // epoll drops an event if the descriptor is no longer ready when it is asked, and by then libzmq has read the bytes.
@@ -99,9 +95,7 @@ void ActivityWatch::collect(std::unordered_set<int>& found) {
 // Either the timer wakes the loop, or the first bytes do.
 void ActivityWatch::set_timer(bool on) {
   if (!on && !timer_is_on_) return;
-  const itimerspec once{.it_interval = {},
-                        .it_value = {.tv_sec = 0, .tv_nsec = on ? interval / std::chrono::nanoseconds(1) : 0}};
-  timerfd_settime(timer_.get(), 0, &once, nullptr);
+  on ? timer_.expire_at(std::chrono::steady_clock::now() + interval) : timer_.cancel();
   if (std::exchange(timer_is_on_, on) != on) poller_.mute(epoll_.get(), on);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "net/poller.hpp"
+#include "net/timer.hpp"
 
 namespace askbus::net {
 
@@ -42,7 +43,7 @@ class ActivityWatch {
 
   Poller& poller_;
   Descriptor epoll_;
-  Descriptor timer_;
+  Timer timer_;
   std::unordered_set<int> all_;
   std::unordered_set<int> repeated_;
   std::unordered_set<int> refused_;  // By epoll.

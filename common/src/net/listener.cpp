@@ -1,5 +1,6 @@
 #include "net/listener.hpp"
 
+#include "keys/key_file.hpp"
 #include "names.hpp"
 #include "net/tcp_info.hpp"
 
@@ -44,7 +45,7 @@ Listener::Listener(EventLoop& loop, std::string_view address, bool insecure, Lin
       self_(std::move(self)),
       handler_(handler),
       address_(check(address, insecure, loop.keyring.get())),
-      zap_(loop.keyring ? std::make_unique<ZapHandler>(loop) : nullptr),
+      zap_(loop.keyring ? std::make_unique<ZapHandler>(loop, guests_) : nullptr),
       router_(
           loop, address_, self_.max_message_size,
           {.on_frame = [this](const std::string& connection, zmq::message_t& frame) { on_frame(connection, frame); },
@@ -83,6 +84,21 @@ void Listener::reject(LinkId link, const Error& why) {
   }
   forget(link);
   rejected.admitted ? send_rejection(rejected.connection, why) : refuse(rejected.connection, rejected.info.name, why);
+}
+
+void Listener::dismiss(LinkId link) {
+  const auto found = links_.find(link);
+  if (found == links_.end()) return;
+  part_from(link, found->second, "this side has closed it");
+  forget(link);
+}
+
+void Listener::admit_taps() {
+  while (!waiting_taps_.empty()) {
+    const LinkId id = waiting_taps_.extract(waiting_taps_.begin()).value();
+    admit(id);
+    if (!gone_.contains(id)) tap_point_.attach(links_.at(id).connection);
+  }
 }
 
 void Listener::send(LinkId link, zmq::message_t frame, Lane lane) {
@@ -127,13 +143,15 @@ void Listener::review_rights() {
 }
 
 void Listener::say_bye() {
-  for (const auto& [id, link] : links_) {
-    if (!gone_.contains(id)) router_.flush(link.connection);
-    send(id, wire::encode_frame(wire::Bye{}).view());
-    loop_.log.info("link of ", quote(link.info.name), " ended: this side is shutting down");
-    if (link.admitted) loop_.meter.link_ended(loop_.meter.left);
-  }
+  for (const auto& [id, link] : links_) part_from(id, link, "this side is shutting down");
   router_.linger();
+}
+
+void Listener::part_from(LinkId id, const Link& link, std::string_view why) {
+  if (!gone_.contains(id)) router_.flush(link.connection);
+  send(id, wire::encode_frame(wire::Bye{}).view());
+  loop_.log.info("link of ", quote(link.info.name), " ended: ", why);
+  if (link.admitted) loop_.meter.link_ended(loop_.meter.left);
 }
 
 void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
@@ -165,7 +183,8 @@ void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zm
   } else if (const auto* ping = frame.as<wire::Ping>()) {
     link.pinged = now_;
     send(id, wire::encode_frame(wire::Pong{ping->number}).view());
-    if (link.info.role == wire::Role::tap && !gone_.contains(id)) tap_point_.tell_count(link.connection);
+    if (link.admitted && link.info.role == wire::Role::tap && !gone_.contains(id))
+      tap_point_.tell_count(link.connection);
   } else if (const auto* pong = frame.as<wire::Pong>(); pong != nullptr && pong->number != 0) {
     if (!gone_.contains(id)) router_.take_pong(link.connection, *pong);
   } else if (session != nullptr && !(link.info.wrote(*session) && session->principal == link.info.principal)) {
@@ -182,10 +201,10 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   } catch (const Error& why) {
     return refuse(connection, hello.name, why);
   }
-  LinkInfo info = LinkInfo::from(hello, zap_ ? zap_->rights_of(whole) : Rights());
+  LinkInfo info = LinkInfo::from(hello, zap_ && hello.ticket == 0 ? zap_->rights_of(whole) : Rights());
   info.timeout = std::min(wire::from_milliseconds(hello.timeout_ms), longest_timeout);
   info.heard = now_;
-  std::optional<Error> refusal = denial_of(info);
+  std::optional<Error> refusal = info.ticket != 0 ? check_ticket(info, whole) : denial_of(info);
   if (!refusal) refusal = lack_of_room_for(info);
   if (refusal) return refuse(connection, info.name, *refusal);
 
@@ -203,8 +222,12 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   by_descriptor_.emplace(descriptor, id);
   loop_.log.info("link of ", quote(info.name), " opened", origin_of(whole, info));
   if (info.role == wire::Role::env) return handler_.on_hello(id, info);
-  admit(id);
-  tap_point_.attach(connection);
+  waiting_taps_.insert(id);
+}
+
+std::optional<Error> Listener::check_ticket(const LinkInfo& far_end, zmq::message_t& hello) const {
+  if (guests_.admits(far_end, zap_ ? key_from_hex(ZapHandler::key_of(hello)) : "")) return std::nullopt;
+  return Error(ErrorCode::denied, "it expects no such shortcut");
 }
 
 std::optional<Error> Listener::denial_of(const LinkInfo& far_end) const {
@@ -316,6 +339,7 @@ void Listener::forget(LinkId id) {
   by_connection_.erase(link.connection);
   if (--links_by_principal_.at(link.info.principal) == 0) links_by_principal_.erase(link.info.principal);
   gone_.erase(id);
+  waiting_taps_.erase(id);
   tap_point_.detach(link.connection);
   router_.forget(link.connection);
   router_.reaper().link_ended(link.descriptor);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "link.hpp"
@@ -51,7 +52,17 @@ class Listener final : public InboundLinks {
   void send(LinkId link, zmq::message_t frame, Lane lane);
   [[nodiscard]] bool congested(LinkId link) const override;
 
+  /// Says bye, and forgets the link, if it is one of these. No event follows.
+  void dismiss(LinkId link);
+
+  GuestList& guests() { return guests_; }
   TapPoint& tap_point() { return tap_point_; }
+
+  /// Also those that wait for admit_taps().
+  [[nodiscard]] bool has_taps() const { return !waiting_taps_.empty() || loop_.meter.taps.get() > 0; }
+
+  /// Welcomes the taps that have said hello, which tells them that they will see all traffic from now on.
+  void admit_taps();
 
   /// Ends the links that have closed or fallen silent. Returns when to call it next.
   TimePoint tick(TimePoint now);
@@ -77,9 +88,11 @@ class Listener final : public InboundLinks {
   void on_frame(const std::string& connection, zmq::message_t& whole);
   void on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole);
   void on_hello(const std::string& connection, const wire::Hello& hello, zmq::message_t& whole);
+  [[nodiscard]] std::optional<Error> check_ticket(const LinkInfo& far_end, zmq::message_t& hello) const;
   [[nodiscard]] std::optional<Error> denial_of(const LinkInfo& far_end) const;
   [[nodiscard]] std::optional<Error> lack_of_room_for(const LinkInfo& far_end);
   void refuse(const std::string& connection, std::string_view name, const Error& why);
+  void part_from(LinkId id, const Link& link, std::string_view why);
   void expel(LinkId id, const Error& why);
   void on_hang_up(int descriptor);
   void close_gone(TimePoint heard_before);
@@ -93,6 +106,7 @@ class Listener final : public InboundLinks {
   LinkInfo self_;
   Handler& handler_;
   IpAddress address_;
+  GuestList guests_;
   std::unique_ptr<ZapHandler> zap_;  // Null without keys.
   Router router_;
   TapPoint tap_point_{router_, loop_.meter};
@@ -101,6 +115,7 @@ class Listener final : public InboundLinks {
   std::unordered_map<std::string, LinkId> by_connection_;
   std::unordered_multimap<int, LinkId> by_descriptor_;
   StringMap<std::size_t> links_by_principal_;
+  std::set<LinkId> waiting_taps_;
   std::unordered_map<LinkId, TimePoint> gone_;  // Closed since then, but their last frames may still be unread.
   TimePoint now_ = std::chrono::steady_clock::now();
   TimePoint next_catch_up_;

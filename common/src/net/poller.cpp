@@ -27,8 +27,8 @@ Poller::Poller(bool spins, std::function<void(bool)> on_wait)
       epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
       wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
-void Poller::watch(int descriptor, Read read) {
-  if (!epoll_control(epoll_, EPOLL_CTL_ADD, descriptor, EPOLLIN)) {
+void Poller::watch(int descriptor, Read read, bool gives_way) {
+  if (!epoll_control(epoll_, EPOLL_CTL_ADD, descriptor, gives_way ? EPOLLIN | EPOLLEXCLUSIVE : EPOLLIN)) {
     throw std::system_error(errno, std::generic_category(), "epoll_ctl");
   }
   watched_[descriptor] = {.read = std::move(read)};

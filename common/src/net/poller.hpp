@@ -24,7 +24,8 @@ class Poller {
   /// sleep() tells `on_wait` whether it is spinning, or about to block.
   Poller(bool spins, std::function<void(bool spinning)> on_wait);
 
-  void watch(int descriptor, Read read);
+  /// With `gives_way`, an event goes to the first epoll set that has the descriptor this way and a thread waiting.
+  void watch(int descriptor, Read read, bool gives_way = false);
   void forget(int descriptor);
 
   /// While it is muted, the descriptor wakes nobody.
@@ -51,6 +52,7 @@ class Poller {
   void read();
 
   void wake();
+  [[nodiscard]] bool is_asleep() const { return state_ == State::asleep; }
 
   /// Something has come that is worth spinning for. The heartbeats of a thousand links are as dense, and are not.
   void note_traffic() { has_had_traffic_.set(true); }

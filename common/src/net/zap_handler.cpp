@@ -4,8 +4,9 @@
 
 namespace askbus::net {
 
-ZapHandler::ZapHandler(EventLoop& loop)
+ZapHandler::ZapHandler(EventLoop& loop, const GuestList& guests)
     : loop_(loop),
+      guests_(guests),
       socket_(loop, {.type = zmq::socket_type::rep,
                      .max_message_size = kib,
                      .ipv6 = false,
@@ -40,7 +41,7 @@ bool ZapHandler::read() {
 
 void ZapHandler::answer(const std::vector<std::string>& request) {
   enum Part : std::uint8_t { version, id, domain, address, identity, mechanism, key };
-  const bool listed = loop_.keyring->rules.by_key().contains(request.at(key));
+  const bool listed = loop_.keyring->rules.by_key().contains(request.at(key)) || guests_.has_key(request.at(key));
   if (!listed) log_refusal(request.at(key), request.at(address));
 
   const std::string user = listed ? key_to_hex(request.at(key)) : "";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/guest_list.hpp"
 #include "net/socket.hpp"
 
 namespace askbus::net {
@@ -9,7 +10,7 @@ namespace askbus::net {
 class ZapHandler {
  public:
   /// The loop has a keyring. Make this before the socket that it guards, and destroy it after.
-  explicit ZapHandler(EventLoop& loop);
+  ZapHandler(EventLoop& loop, const GuestList& guests);
 
   /// The key that `frame` came under, in hexadecimal.
   static std::string_view key_of(zmq::message_t& frame);
@@ -23,6 +24,7 @@ class ZapHandler {
   void log_refusal(std::string_view key, std::string_view address);
 
   EventLoop& loop_;
+  const GuestList& guests_;
   Socket socket_;
   TimePoint next_warning_;
 };

@@ -30,7 +30,7 @@ std::string_view cut(std::string_view text) { return text.substr(0, 16 * kib); }
 std::string_view to_string(Kind kind) {
   constexpr auto names =
       std::to_array<std::string_view>({"send", "ask", "reply", "error", "cancel", "dead_letter", "watch", "stop",
-                                       "pause", "resume", "piece", "hold", "proceed"});
+                                       "pause", "resume", "piece", "hold", "proceed", "invitation"});
   const auto index = static_cast<std::size_t>(kind);
   return index < names.size() ? names.at(index) : "unknown";
 }
@@ -171,21 +171,6 @@ Error decode_failure(std::string_view body) {
   }
   if (code == ErrorCode::refused) return Refusal(refusal_code, refusal_text).reworded(text, may_have_run);
   return {code, text, may_have_run};
-}
-
-detail::Buffer encode_load(Load load) {
-  detail::Buffer body;
-  detail::Writer out(body);
-  out.array(std::tuple_size_v<decltype(load.fields())>);
-  write_fields(out, load.fields());
-  return body;
-}
-
-Load decode_load(std::string_view body) {
-  Load load;
-  detail::Reader in(body);
-  read_fields(in, in.array(), load.fields());
-  return load;
 }
 
 }  // namespace askbus::wire

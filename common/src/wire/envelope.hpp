@@ -20,11 +20,12 @@ enum class Kind : std::uint8_t {
   dead_letter,  ///< `id` sends or stops came to nothing. The body is a failure.
   watch,        ///< Answered with a reply when the target has ended.
   stop,
-  pause,    ///< Asks senders to the target to wait. The body is a Load.
-  resume,   ///< Ends a pause.
-  piece,    ///< Part of the envelopes that have this `id`. The body is a Piece.
-  hold,     ///< There is no room yet for more pieces of `id`.
-  proceed,  ///< Ends a hold.
+  pause,       ///< Asks senders to the target to wait. The body is a Load.
+  resume,      ///< Ends a pause.
+  piece,       ///< Part of the envelopes that have this `id`. The body is a Piece.
+  hold,        ///< There is no room yet for more pieces of `id`.
+  proceed,     ///< Ends a hold.
+  invitation,  ///< The body is an Invitation.
 };
 
 /// "send", "ask", ...; "unknown" for a kind from a later version.
@@ -126,8 +127,5 @@ struct Load {
   auto fields() { return std::tie(percent, hard_percent, progress, awaiting); }
   bool operator==(const Load&) const = default;
 };
-
-detail::Buffer encode_load(Load load);
-Load decode_load(std::string_view body);
 
 }  // namespace askbus::wire

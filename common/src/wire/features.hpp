@@ -12,10 +12,13 @@ enum Feature : std::uint8_t {
   numbered_pings = 4,         ///< Of a link: a pong has its ping's number, so the link can have a window.
   vouching = 8,               ///< A live link stands in for the heartbeats of the sessions that use it.
   pieces = 16,                ///< Of a session: the env joins pieces, and takes `urge` on any frame.
+  shortcuts = 32,             ///< Of a broker: it answers a Grant. Of a session: the env answers an Invitation.
 };
 
 inline constexpr std::uint64_t broker_features = syncs | numbered_pings | vouching;
 inline constexpr std::uint64_t env_features = numbered_pings | vouching | pieces;
+
+constexpr std::uint64_t shortcuts_if(bool allowed) { return allowed ? std::uint64_t{shortcuts} : 0; }
 
 constexpr bool has(std::uint64_t features, Feature feature) { return (features & feature) != 0; }
 

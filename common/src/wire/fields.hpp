@@ -46,6 +46,25 @@ void read_fields(detail::Reader& in, std::size_t count, const Fields& fields) {
   for (count -= std::tuple_size_v<Fields>; count > 0; --count) in.skip();
 }
 
+/// As the body of an envelope.
+template <class Struct>
+detail::Buffer encode_body(Struct value) {
+  detail::Buffer body;
+  detail::Writer out(body);
+  out.array(std::tuple_size_v<decltype(value.fields())>);
+  write_fields(out, value.fields());
+  return body;
+}
+
+/// Throws bad_message.
+template <class Struct>
+Struct decode_body(std::string_view body) {
+  Struct value;
+  detail::Reader in(body);
+  read_fields(in, in.array(), value.fields());
+  return value;
+}
+
 /// The numbers that follow a struct's fields() and that a writer may leave out, which makes them 0.
 template <class Struct>
 auto extras_of(Struct& value) {

@@ -14,6 +14,7 @@
 
 #include "wire/features.hpp"
 #include "wire/groups.hpp"
+#include "wire/shortcuts.hpp"
 
 namespace askbus::wire {
 
@@ -46,9 +47,10 @@ struct Hello {
   std::uint64_t timeout_ms = 0;  ///< After this much silence the link counts as closed.
   std::uint64_t features = 0;
   std::uint64_t heartbeat_ms = 0;
+  std::uint64_t ticket = 0;  ///< Of the Invitation, if this link is a shortcut.
 
   auto fields() { return std::tie(version, role, name, incarnation, max_message_size, timeout_ms); }
-  auto extras() { return std::array{&features, &heartbeat_ms}; }
+  auto extras() { return std::array{&features, &heartbeat_ms, &ticket}; }
 };
 
 struct Welcome {
@@ -165,7 +167,7 @@ struct Unknown {
 
 /// The index of each alternative is its kind on the wire.
 using Header = std::variant<Hello, Welcome, Reject, Ping, Pong, Bye, Locate, Presence, SessionHeader, TapRecord, Join,
-                            Follow, Withdraw, Members, Heard, Settled, Sync, Gap, Unknown>;
+                            Follow, Withdraw, Members, Heard, Settled, Sync, Gap, Grant, Unknown>;
 
 /// A frame as read. It points into the bytes that it was read from.
 struct Frame {

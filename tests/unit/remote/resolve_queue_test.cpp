@@ -11,7 +11,7 @@ namespace {
 
 using testing::ElementsAre;
 
-struct NoDriver final : LinkDriver {
+struct NoDriver final : DiallingDriver {
   LinkId dial(const std::string& /*address*/, wire::Role /*role*/) override { return {}; }
   void hang_up(LinkId /*link*/) override {}
   void send(LinkId /*link*/, const wire::Header& /*header*/, std::string_view /*payload*/) override {}

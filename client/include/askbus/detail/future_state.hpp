@@ -10,6 +10,7 @@ namespace askbus::detail {
 
 class LocalSender;
 class Runtime;
+class Sentry;
 class SerialExecutor;
 
 /// The consumer's side of something that ends exactly once: whether it has, how, and who is to hear of it.
@@ -67,11 +68,13 @@ class FutureState : public ReplyChannel {
 
   void attach(std::unique_ptr<Job> job, Where where, std::shared_ptr<SerialExecutor> executor);
   void dispatch(std::unique_ptr<Job> job, Where where, SerialExecutor* executor) const;
+  void stand_sentry(Sentry& sentry);
   void sleep_until(TimePoint deadline);
 
   std::unique_ptr<Job> job_;
   std::shared_ptr<SerialExecutor> executor_;  // Null if the job is the caller's, which saves two atomic steps.
   std::unique_ptr<std::condition_variable_any> sleepers_;
+  Sentry* sentry_ = nullptr;  // Where one more sleeps.
   std::atomic<bool> done_ = false;
   std::atomic<bool> seen_done_ = false;
   std::atomic<bool> taken_ = false;

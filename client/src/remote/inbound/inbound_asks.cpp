@@ -2,6 +2,7 @@
 
 #include "ask/mail.hpp"
 #include "ask/runtime.hpp"
+#include "exec/prompt_send.hpp"
 #include "remote/outbound/resolve_queue.hpp"
 
 namespace askbus::detail {
@@ -39,6 +40,7 @@ class InboundAsk final : public ReplyChannel {
     try {
       if (value.name.size() > max_name_length) throw Error(ErrorCode::bad_message, "its type name is too long");
       const EncodedBody body(value, asks_->peer_->runtime().options().max_message_size);
+      const PromptSend prompt(watches_ ? nullptr : asks_->peer_->runtime().engine().idle_hook());
       if (answer({.kind = wire::Kind::reply, .type = value.name, .body = body.view()}, false)) return;
       throw Error(ErrorCode::overloaded, "too much is waiting to go to the caller's env (hard_limit)");
     } catch (const Error& why) {

@@ -3,6 +3,7 @@
 #include "ask/mail.hpp"
 #include "ask/runtime.hpp"
 #include "remote/outbound/remote_recipient.hpp"
+#include "wire/fields.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -49,6 +50,7 @@ InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId en
 
       send_control_(way_back.send_control),
       hold_(way_back.hold),
+      take_invitation_(way_back.take_invitation),
       asks_(std::make_shared<InboundAsks>(peer)),
       throttle_(peer, send_control_),
       joiner_(budget, send_control_, [this] { peer_->call_attention(); }),
@@ -154,13 +156,14 @@ void InboundDispatcher::take_other(const wire::Envelope& envelope, TimePoint now
     case Kind::dead_letter: return take_dead_letter(envelope);
     case Kind::watch:
     case Kind::stop: return take_signal(envelope, now);
-    case Kind::pause: return peer_->pause(envelope.route.target, wire::decode_load(envelope.body));
+    case Kind::pause: return peer_->pause(envelope.route.target, wire::decode_body<wire::Load>(envelope.body));
     case Kind::resume: return peer_->resume(envelope.route.target);
     case Kind::piece:
       if (const std::optional<SharedBytes> whole = joiner_.take(envelope)) take(whole->view(), &*whole, now);
       return;
     case Kind::hold:
     case Kind::proceed: return hold_(envelope.id, envelope.kind == Kind::hold);
+    case Kind::invitation: return take_invitation_(envelope.body);
     default: return;  // From a later version.
   }
 }

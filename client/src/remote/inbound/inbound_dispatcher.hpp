@@ -16,6 +16,7 @@ class InboundDispatcher {
     /// Sends an envelope ahead of the outbox, so that it gets there before the acknowledgement does.
     InboundThrottle::SendControl send_control;
     std::function<void(std::uint64_t id, bool holds)> hold;
+    std::function<void(std::string_view body)> take_invitation;
   };
 
   InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Mounts& mounts,
@@ -64,6 +65,7 @@ class InboundDispatcher {
   std::size_t window_ = wire::usual_window;
   InboundThrottle::SendControl send_control_;
   std::function<void(std::uint64_t, bool)> hold_;
+  std::function<void(std::string_view)> take_invitation_;
   std::shared_ptr<InboundAsks> asks_;
   InboundThrottle throttle_;
   PieceJoiner joiner_;

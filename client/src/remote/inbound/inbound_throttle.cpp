@@ -1,5 +1,7 @@
 #include "remote/inbound/inbound_throttle.hpp"
 
+#include "wire/fields.hpp"
+
 namespace askbus::detail {
 
 void InboundThrottle::crowded(std::string_view path, const std::shared_ptr<Recipient>& target) {
@@ -35,7 +37,7 @@ void InboundThrottle::tell(std::string_view path, FullTarget& pause) {
     return void(--pause.reports_to_skip);
   if (std::exchange(pause.reported, load) == load) return;
   pause.reports_to_skip = std::min<std::uint64_t>(load.percent / 500, 20);
-  send_control_({.kind = wire::Kind::pause, .route = {.target = path}, .body = wire::encode_load(load).view()});
+  send_control_({.kind = wire::Kind::pause, .route = {.target = path}, .body = wire::encode_body(load).view()});
 }
 
 }  // namespace askbus::detail

@@ -8,7 +8,7 @@
 
 namespace askbus::detail {
 
-Links::Links(LinkDriver& dialler, const EnvOptions& options) : dialler_(dialler), options_(options) {
+Links::Links(DiallingDriver& dialler, const EnvOptions& options) : dialler_(dialler), options_(options) {
   for (const std::string& address : options.brokers) {
     if (std::ranges::any_of(links_, [&](const auto& link) { return link.second.address == address; })) continue;
     add_broker(dialler.dial(address, wire::Role::broker), address);
@@ -36,6 +36,22 @@ const Link& Links::dial(const std::string& address, TimePoint now) {
   return link;
 }
 
+void Links::add_shortcut(LinkDriver& driver, LinkId id, ShortcutKind kind, const Ticket& ticket) {
+  links_[id] = {
+      .driver = &driver, .shortcut = kind, .far_end = {.name = ticket.env, .incarnation = ticket.incarnation}};
+}
+
+void Links::remove_shortcut(LinkId id) {
+  const auto entry = links_.extract(id);
+  if (entry.mapped().up) remove_neighbour(id, entry.mapped());
+  entry.mapped().driver->hang_up(id);
+}
+
+void Links::remove_neighbour(LinkId id, const Link& link) {
+  const auto [first, last] = neighbours_.equal_range(link.far_end.name);
+  neighbours_.erase(std::find_if(first, last, [id](const auto& each) { return each.second == id; }));
+}
+
 void Links::came_up(LinkDriver& driver, LinkId id, const LinkInfo& far_end, TimePoint now) {
   Link& link = links_[id];
   link.driver = &driver;
@@ -50,8 +66,7 @@ Link Links::went_down(LinkId id, const Error& why, bool on_purpose, TimePoint no
   Link& link = links_.at(id);
   Link before = link;
   if (link.up && !link.to_broker) {
-    const auto [first, last] = neighbours_.equal_range(link.far_end.name);
-    neighbours_.erase(std::find_if(first, last, [id](const auto& each) { return each.second == id; }));
+    remove_neighbour(id, link);
     // An env that does not listen can be reached only over this link, so it outlasts the session.
     if (!on_purpose) link.wanted_until = after(after(now, options_.peer_timeout), options_.connect_timeout);
   }
@@ -75,7 +90,9 @@ void Links::hang_up_unwanted(TimePoint now) {
 std::vector<LinkId> Links::routes(std::uint64_t self, std::string_view name, std::uint64_t incarnation) const {
   std::vector<LinkId> found;
   for (auto [each, last] = neighbours_.equal_range(name); each != last; ++each) {
-    if (links_.at(each->second).far_end.incarnation == incarnation) found.push_back(each->second);
+    const Link& link = links_.at(each->second);
+    if (link.far_end.incarnation == incarnation)
+      found.insert(link.shortcut != ShortcutKind::none ? found.begin() : found.end(), each->second);
   }
   std::vector<LinkId> brokers = brokers_up();
   std::ranges::sort(brokers, {},

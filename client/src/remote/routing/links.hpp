@@ -14,7 +14,7 @@ namespace askbus::detail {
 class Links final : public BrokerLinks {
  public:
   /// Addresses are dialled with `dialler`.
-  Links(LinkDriver& dialler, const EnvOptions& options);
+  Links(DiallingDriver& dialler, const EnvOptions& options);
 
   [[nodiscard]] const Link* find(LinkId id) const override;
 
@@ -22,6 +22,13 @@ class Links final : public BrokerLinks {
   const Link& dial(const std::string& address, TimePoint now);
 
   void add_broker(LinkId id, const std::string& address);
+
+  /// For the ticket's env. It is not yet up.
+  void add_shortcut(LinkDriver& driver, LinkId id, ShortcutKind kind, const Ticket& ticket);
+
+  /// Hangs up, and forgets it.
+  void remove_shortcut(LinkId id);
+
   void came_up(LinkDriver& driver, LinkId id, const LinkInfo& far_end, TimePoint now);
 
   /// Returns the link as it was.
@@ -29,8 +36,8 @@ class Links final : public BrokerLinks {
 
   void hang_up_unwanted(TimePoint now);
 
-  /// The links that are up and may lead to that incarnation. Direct ones come first, and then brokers, in an order
-  /// that both envs of a pair work out alike.
+  /// The links that are up and may lead to that incarnation. A shortcut comes first, then direct ones, and then
+  /// brokers, in an order that both envs of a pair work out alike.
   [[nodiscard]] std::vector<LinkId> routes(std::uint64_t self, std::string_view name, std::uint64_t incarnation) const;
 
   [[nodiscard]] const std::vector<LinkId>& brokers() const override { return brokers_; }
@@ -45,7 +52,9 @@ class Links final : public BrokerLinks {
   [[nodiscard]] std::optional<Error> denial_by_brokers() const;
 
  private:
-  LinkDriver& dialler_;
+  void remove_neighbour(LinkId id, const Link& link);
+
+  DiallingDriver& dialler_;
   const EnvOptions& options_;
   std::unordered_map<LinkId, Link> links_;
   std::vector<LinkId> brokers_;

@@ -1,6 +1,25 @@
 #include "remote/routing/route_policy.hpp"
 
+#include "ask/runtime.hpp"
+
 namespace askbus::detail {
+
+std::vector<LinkId> RoutePolicy::routes() const {
+  std::vector<LinkId> found = links_.routes(peer_.runtime().id().incarnation, peer_.name(), peer_.incarnation());
+  if (way_back_)
+    std::ranges::stable_partition(found, [&](LinkId id) { return id == way_back_ || !links_.find(id)->to_broker; });
+  return found;
+}
+
+void RoutePolicy::shortcut_closed(LinkId link, TimePoint now) {
+  std::erase(heard_on_, link);
+  session_.route_closed(link, now);
+}
+
+bool RoutePolicy::rests_on_a_broker() const {
+  const Link* const link = session_.route() ? links_.find(*session_.route()) : nullptr;
+  return link == nullptr || link->to_broker || (link->shortcut != ShortcutKind::none && way_back_);
+}
 
 void RoutePolicy::heard_on(LinkId route) {
   ever_heard_ = true;
@@ -36,8 +55,7 @@ void RoutePolicy::take_presence(LinkId broker, const wire::Presence& presence, T
     return about_peer ? session_.link_silent(broker, now - silence) : void();
   }
   if (presence.status == Status::revoked) {
-    const bool direct = session_.route() && !links_.find(*session_.route())->to_broker;
-    if (!about_peer || direct) return;
+    if (!about_peer || !rests_on_a_broker()) return;
     return session_.abort(
         {ErrorCode::denied, "the permit by which the session was opened has lost that right (`talk_to`)", true});
   }

@@ -121,7 +121,8 @@ void Session::take_route(LinkId route, TimePoint now) {
     window_ = Window(tuning);
     window_.observe({.sent = searching_since_, .bytes = 0}, now);
   }
-  if (const auto witness = liveness_.witness(); witness && witness != route) liveness_.lose_witness(*witness, now);
+  if (const auto witness = liveness_.witness(); witness && witness != route && !wire_.is_ring(route))
+    liveness_.lose_witness(*witness, now);
   route_ = route;
   next_probe_ = never;
   resend(now);
@@ -245,6 +246,11 @@ void Session::route_lost(LinkId route, TimePoint now) {
   if (route_ ? route_ == route : searching() && !probed_everywhere_) search(now, true);
 }
 
+void Session::route_closed(LinkId route, TimePoint now) {
+  liveness_.lose_witness(route, now);
+  if (route_.value_or(route) == route) search(now, false);
+}
+
 void Session::route_gained(LinkId route, TimePoint now) {
   if (!route_) {
     if (searching()) signal(route, Header::probe);
@@ -360,7 +366,7 @@ wire::SessionHeader Session::header(std::uint64_t flags) const {
       .flags = leaving_ ? flags | Header::goodbye : flags,
       .sequence = last_sent(),
       .ack = received_,
-      .features = wire::vouching | wire::pieces,
+      .features = wire::vouching | wire::pieces | wire::shortcuts_if(options_.shortcuts),
       .heartbeat_ms = (flags & (Header::probe | Header::answer)) != 0 ? wire::to_milliseconds(options_.heartbeat) : 0};
 }
 

@@ -33,6 +33,9 @@ class Session {
     /// Whether link_silent() will be called if the peer falls silent on that route.
     [[nodiscard]] virtual bool vouches(LinkId /*route*/) const { return false; }
 
+    /// Whether it fails only with the peer, so that the witness of the route before it is as good.
+    [[nodiscard]] virtual bool is_ring(LinkId /*route*/) const { return false; }
+
     /// `header` lacks the names of the two envs.
     virtual void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) = 0;
   };
@@ -71,6 +74,9 @@ class Session {
   TimePoint tick(TimePoint now);
 
   void route_lost(LinkId route, TimePoint now);
+
+  /// On purpose, so the next best is likely to work.
+  void route_closed(LinkId route, TimePoint now);
   void route_gained(LinkId route, TimePoint now);
 
   /// That link no longer shows that the peer lives, and last did at `since`.
@@ -103,6 +109,7 @@ class Session {
   [[nodiscard]] std::size_t peer_max_message_size() const { return peer_max_message_size_; }
 
   [[nodiscard]] std::uint64_t last_sent() const { return acknowledged_ + unacknowledged_.size(); }
+  [[nodiscard]] std::uint64_t frames() const { return last_sent() + received_; }
   [[nodiscard]] std::size_t unacknowledged_bytes() const { return unacknowledged_bytes_; }
 
   /// The frames up to this one are acknowledged, and whatever the peer said on accepting them has been heard.

@@ -63,6 +63,7 @@ void SessionDriver::pump(TimePoint now) {
     routing_.look_for_peer(now);
   }
   if (inbound_) inbound_->review();
+  if (shortcut_) shortcut_->review(now);
   // A publisher judges a subscriber that has paused it sooner than a link would.
   session_.want_heartbeats(peer_->any_paused(), now);
   const std::size_t envelopes = sender_.pump(now);
@@ -70,6 +71,7 @@ void SessionDriver::pump(TimePoint now) {
   if (inbound_) peer_->report(session_.take_receipts());
   flusher().review(now);
   tell_liveness();
+  if (inbound_ && std::exchange(told_route_, session_.route()) != session_.route()) tell_route();
   session_.acknowledge(now);
   if (too_large_) session_.abort(*too_large_);
 }
@@ -81,6 +83,14 @@ void SessionDriver::tell_liveness() {
   peer_->set_silent_since(liveness.is_quiet() ? never : liveness.last_known_alive());
 }
 
+void SessionDriver::tell_route() {
+  const Link* const link = told_route_ ? around_.links.find(*told_route_) : nullptr;
+  SessionRoute route = SessionRoute::none;
+  if (link != nullptr) route = link->to_broker ? SessionRoute::broker : SessionRoute::direct;
+  if (link != nullptr && link->shortcut == ShortcutKind::ring) route = SessionRoute::shared_memory;
+  runtime_.counters().sessions.set(peer_->name(), peer_->incarnation(), route);
+}
+
 TimePoint SessionDriver::tick(TimePoint now) {
   now_ = now;
   const bool throttles = inbound_ && !inbound_->throttle().idle();
@@ -89,13 +99,14 @@ TimePoint SessionDriver::tick(TimePoint now) {
     inbound_->throttle().review(true);
   }
   session_.tick(now);
+  const TimePoint next_review = shortcut_ && session_.is_open() ? shortcut_->tick(now) : never;
   pump(now);
   routing_.look_for_peer(now);
   // Answers and notices pass the hard limit, but a peer that never acknowledges them must not fill this process.
   if (peer_->backlog() / 2 > backlog_limit(runtime_.options())) {
     session_.abort({ErrorCode::overloaded, "its env does not take what is sent to it (hard_limit)", true});
   }
-  const TimePoint next = session_.tick(now);
+  const TimePoint next = std::min(session_.tick(now), next_review);
   if (throttles) return std::min(next, now + Session::ack_delay);
   if (!flusher().idle()) return std::min(next, now + SessionFlusher::courtesy / 2);
   return session_.rests() ? next : std::min(next, now + runtime_.options().heartbeat);
@@ -113,7 +124,7 @@ void SessionDriver::settle() {
   if (!inbound_) return;
 
   runtime_.log().info("the session with env ", quote(peer_->name()), " has ended: ", text);
-  --runtime_.counters().sessions;
+  runtime_.counters().sessions.remove(peer_->name(), peer_->incarnation());
   for (auto* const each : around_.listeners)
     each->on_session_ended(inbound_->env(), session_.peer_has_left(), alive, now_);
 }
@@ -121,6 +132,11 @@ void SessionDriver::settle() {
 bool SessionDriver::vouches(LinkId route) const {
   const Link* const link = around_.links.find(route);
   return link != nullptr && link->up && link->far_end.has(wire::vouching);
+}
+
+bool SessionDriver::is_ring(LinkId route) const {
+  const Link* const link = around_.links.find(route);
+  return link != nullptr && link->shortcut == ShortcutKind::ring;
 }
 
 void SessionDriver::transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) {
@@ -143,10 +159,14 @@ void SessionDriver::opened(const wire::SessionHeader& header) {
 
   const InboundDispatcher::WayBack way_back{
       .send_control = [this](const wire::Envelope& envelope) { sender_.send_control(envelope, now_); },
-      .hold = [this](std::uint64_t id, bool holds) { sender_.hold(id, holds); }};
+      .hold = [this](std::uint64_t id, bool holds) { sender_.hold(id, holds); },
+      .take_invitation = [this](std::string_view body) { shortcut_->take_invitation(body, now_); }};
+  shortcut_.emplace(Shortcut::Parts{session_, *peer_, around_.links, routing_, way_back.send_control},
+                    around_.shortcuts, header.principal);
   inbound_.emplace(peer_, env, header.principal, around_.mounts, around_.unfinished, way_back);
   runtime_.log().info("a session with env ", quote(env.name), " has opened");
-  ++runtime_.counters().sessions;
+  told_route_ = session_.route();
+  tell_route();
   for (auto* const each : around_.listeners) each->on_session_opened(env);
 }
 

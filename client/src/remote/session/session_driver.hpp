@@ -1,10 +1,9 @@
 #pragma once
 
-#include "exec/usage_count.hpp"
 #include "remote/inbound/inbound_dispatcher.hpp"
 #include "remote/outbound/remote_transport.hpp"
-#include "remote/routing/route_policy.hpp"
 #include "remote/session/session_sender.hpp"
+#include "remote/shortcut/shortcut.hpp"
 
 namespace askbus::detail {
 
@@ -18,6 +17,7 @@ class SessionDriver final : Session::Wire {
     const Mounts& mounts;
     const Listeners& listeners;
     PieceJoiner::Budget& unfinished;
+    Shortcut::Shared& shortcuts;
   };
 
   SessionDriver(std::shared_ptr<Peer> peer, const Surroundings& around, std::uint64_t token, TimePoint now);
@@ -25,6 +25,9 @@ class SessionDriver final : Session::Wire {
   [[nodiscard]] const std::shared_ptr<Peer>& peer() const { return peer_; }
   [[nodiscard]] const Session& session() const { return session_; }
   RoutePolicy& routing() { return routing_; }
+
+  /// Null until the session has opened.
+  Shortcut* shortcut() { return shortcut_ ? &*shortcut_ : nullptr; }
   SessionFlusher& flusher() { return sender_.flusher(); }
 
   /// Returns false if the frame is for a session after this one, which has ended.
@@ -49,10 +52,12 @@ class SessionDriver final : Session::Wire {
  private:
   [[nodiscard]] std::vector<LinkId> routes() const override { return routing_.routes(); }
   [[nodiscard]] bool vouches(LinkId route) const override;
+  [[nodiscard]] bool is_ring(LinkId route) const override;
   void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) override;
 
   void opened(const wire::SessionHeader& header);
   void tell_liveness();
+  void tell_route();
 
   std::shared_ptr<Peer> peer_;
   Runtime& runtime_ = peer_->runtime();
@@ -61,6 +66,8 @@ class SessionDriver final : Session::Wire {
   RoutePolicy routing_{session_, *peer_, around_.links};
   SessionSender sender_{session_, *peer_, around_.links};
   std::optional<InboundDispatcher> inbound_;  // Once the session has opened.
+  std::optional<Shortcut> shortcut_;          // Likewise.
+  std::optional<LinkId> told_route_;
   UsageCount::Use counted_;
 
   std::optional<Error> too_large_;

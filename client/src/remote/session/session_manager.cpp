@@ -3,12 +3,13 @@
 namespace askbus::detail {
 
 SessionManager::SessionManager(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts,
-                               LinkDriver& dialler, std::function<void()> wake)
+                               DiallingDriver& dialler, ShortcutDriver* shortcuts, std::function<void()> wake)
     : runtime_(runtime),
       commands_(std::make_shared<CommandQueue>(std::move(wake))),
       mounts_(std::move(mounts)),
       links_(dialler, runtime->options()),
       transport_(std::make_shared<RemoteTransport>(runtime, commands_, links_)),
+      shortcuts_{.driver = runtime->options().shortcuts ? shortcuts : nullptr},
       resolver_(
           links_, runtime->options(),
           [this](const auto& unresolved, std::string_view name, std::uint64_t incarnation) {
@@ -45,11 +46,35 @@ void SessionManager::on_up(LinkDriver& driver, LinkId link, const LinkInfo& far_
     runtime_->log().info("connected to the broker at ", up.address);
     for (auto* const each : around_.listeners) each->on_broker_up(link, now);
   }
-  for_each_reached_by(up, [&](SessionDriver& each) { each.routing().link_came_up(link, !up.to_broker, now); });
+  for_each_reached_by(up, [&](SessionDriver& each) {
+    each.routing().link_came_up(link, !up.to_broker, now);
+    if (up.to_broker && each.shortcut() != nullptr) each.shortcut()->on_broker_up(link, now);
+  });
+}
+
+// Its session will be pumped.
+Shortcut* SessionManager::shortcut_to(std::string_view name, std::uint64_t incarnation) {
+  const auto found = drivers_.find({name, incarnation});
+  if (found == drivers_.end()) return nullptr;
+  touch(found->second);
+  return found->second.shortcut();
+}
+
+void SessionManager::on_shortcut_up(LinkDriver& driver, LinkId link, const LinkInfo& far_end, ShortcutKind kind,
+                                    TimePoint now) {
+  set_time(now);
+  const Link* const started = links_.find(link);
+  if (started != nullptr &&
+      (started->far_end.name != far_end.name || started->far_end.incarnation != far_end.incarnation))
+    return on_down(link, {ErrorCode::not_found, "another env has answered"}, false, now);
+  Shortcut* const shortcut = shortcut_to(far_end.name, far_end.incarnation);
+  if (shortcut == nullptr || !shortcut->on_up(driver, link, far_end, kind, now)) driver.hang_up(link);
 }
 
 void SessionManager::on_down(LinkId link, const Error& why, bool on_purpose, TimePoint now) {
   set_time(now);
+  if (const Link& down = *links_.find(link); down.shortcut != ShortcutKind::none)
+    return shortcut_to(down.far_end.name, down.far_end.incarnation)->on_down(why, on_purpose, now);
   next_tick_ = now;
   links_changed_ = true;
   const Link was = links_.went_down(link, why, on_purpose, now);
@@ -58,6 +83,12 @@ void SessionManager::on_down(LinkId link, const Error& why, bool on_purpose, Tim
   }
   if (was.up)
     for_each_reached_by(was, [&](SessionDriver& each) { each.routing().link_went_down(link, !was.to_broker, now); });
+
+  if (was.to_broker && why.code() == ErrorCode::denied) {
+    for (auto& [key, driver] : drivers_) {
+      if (driver.shortcut() != nullptr) driver.shortcut()->on_denied_by(link, now);
+    }
+  }
 
   // Once for each outage, and again only if the cause changes. An env that leaves in good order is no error.
   const bool news = !was.failure || was.failure->code() != why.code();
@@ -95,6 +126,7 @@ void SessionManager::on_frame(LinkId link, const wire::Frame& frame, TimePoint n
     if (from->to_broker) return take_session_frame(link, *header, frame.payload);
     wire::SessionHeader vouched = *header;
     vouched.principal = from->far_end.principal;
+    if (from->shortcut != ShortcutKind::none && header->peer_token == 0) return;  // It serves one session only.
     if (from->far_end.wrote(vouched)) take_session_frame(link, vouched, frame.payload);
   } else if (const auto* presence = frame.as<wire::Presence>(); presence != nullptr && from->to_broker) {
     auto each = drivers_.lower_bound({presence->name, 0});
@@ -103,6 +135,9 @@ void SessionManager::on_frame(LinkId link, const wire::Frame& frame, TimePoint n
       touch(each->second);
     }
     resolver_.take_presence(link, *presence, now);
+  } else if (const auto* grant = frame.as<wire::Grant>(); grant != nullptr && from->to_broker) {
+    if (Shortcut* const shortcut = shortcut_to(grant->name, grant->incarnation))
+      shortcut->take_grant(link, *grant, now);
   } else if (from->to_broker) {
     try {
       for (auto* const each : around_.listeners) each->on_broker_frame(link, frame, now);
@@ -155,6 +190,7 @@ void SessionManager::take_session_frame(LinkId link, const wire::SessionHeader& 
     touch(found->second);
     if (found->second.receive(link, header, envelopes, now_)) return;
     settle(found);
+    if (links_.find(link) == nullptr) return;  // It was that session's shortcut.
   }
   if (header.has(wire::SessionHeader::reset) || (header.peer_token == 0 && accept_session(link, header))) return;
   wire::SessionHeader reset = Session::reset_for(header);

@@ -12,9 +12,9 @@ namespace askbus::detail {
 /// One thread calls it, and calls work() after each event or batch of events, and when `wake` is called.
 class SessionManager {
  public:
-  /// Any thread may call `wake`, even after the SessionManager is gone.
-  SessionManager(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts, LinkDriver& dialler,
-                 std::function<void()> wake);
+  /// Any thread may call `wake`, even after the SessionManager is gone. `shortcuts` may be null.
+  SessionManager(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts, DiallingDriver& dialler,
+                 ShortcutDriver* shortcuts, std::function<void()> wake);
   ~SessionManager();
   SessionManager(const SessionManager&) = delete;
   SessionManager& operator=(const SessionManager&) = delete;
@@ -29,6 +29,9 @@ class SessionManager {
   void add_broker(LinkId link, const std::string& address) { links_.add_broker(link, address); }
 
   void on_up(LinkDriver& driver, LinkId link, const LinkInfo& far_end, TimePoint now);
+
+  /// For a link with a ticket.
+  void on_shortcut_up(LinkDriver& driver, LinkId link, const LinkInfo& far_end, ShortcutKind kind, TimePoint now);
 
   /// Also for each failure to bring a dialled link up.
   void on_down(LinkId link, const Error& why, bool on_purpose, TimePoint now);
@@ -51,6 +54,7 @@ class SessionManager {
   void set_time(TimePoint now);
   SessionDriver& driver_for(const std::shared_ptr<Peer>& peer);
   void settle(Drivers::iterator ended);
+  Shortcut* shortcut_to(std::string_view name, std::uint64_t incarnation);
   template <class Function>
   void for_each_reached_by(const Link& link, const Function& function);
   [[nodiscard]] std::optional<EnvResolver::KnownEnv> recall(const EnvId& wanted);
@@ -72,7 +76,8 @@ class SessionManager {
   Links links_;
   std::shared_ptr<RemoteTransport> transport_;
   PieceJoiner::Budget unfinished_{backlog_limit(runtime_->options()), runtime_->options().max_message_size};
-  const SessionDriver::Surroundings around_{links_, *mounts_, transport_->listeners(), unfinished_};
+  Shortcut::Shared shortcuts_;
+  const SessionDriver::Surroundings around_{links_, *mounts_, transport_->listeners(), unfinished_, shortcuts_};
   EnvResolver resolver_;
   StringMap<UsageCount> opened_by_;  // The sessions that each key has opened.
   Drivers drivers_;

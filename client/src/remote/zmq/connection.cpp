@@ -54,7 +54,7 @@ Connection::~Connection() {
 
 void Connection::say_hello(TimePoint now) {
   state_ = State::greeting;
-  heard_ = now;
+  heard_ = greeted_ = now;
   next_ping_ = now + setup_.longest_pause;  // A listener that dies before its welcome must not use up a peer's grace.
   const LinkInfo& self = setup_.self;
   say(wire::Hello{.role = self.role,
@@ -63,7 +63,8 @@ void Connection::say_hello(TimePoint now) {
                   .max_message_size = self.max_message_size,
                   .timeout_ms = wire::to_milliseconds(setup_.timeout),
                   .features = self.features,
-                  .heartbeat_ms = self.features != 0 ? wire::to_milliseconds(setup_.heartbeat) : 0});
+                  .heartbeat_ms = self.features != 0 ? wire::to_milliseconds(setup_.heartbeat) : 0,
+                  .ticket = self.ticket});
 }
 
 TimePoint Connection::tick(TimePoint now) {
@@ -136,6 +137,8 @@ void Connection::take_welcome(const wire::Welcome& welcome) {
   }
   LinkInfo far_end = LinkInfo::from(welcome, key_ != nullptr ? key_->rights : Rights());
   far_end.knows_us_as = welcome.principal.substr(0, max_name_length);
+  far_end.ticket = setup_.self.ticket;
+  far_end.round_trip = heard_ - greeted_;
   if (welcome.role == wire::Role::env && !far_end.rights.may_be(welcome.name)) {
     return break_off(ErrorCode::denied,
                      far_end.rights.denial(concat("take the env name ", quote(welcome.name)), "envs").what());

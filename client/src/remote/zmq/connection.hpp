@@ -12,6 +12,8 @@ struct DialSetup {
   LinkInfo self;
   std::optional<wire::Role> far_role;  ///< Without it, either a broker or an env will do.
   bool insecure = false;
+  std::string server_key = {};  ///< For a shortcut, in place of the keys that this side knows.
+  bool loopback_too = true;
   Duration heartbeat = std::chrono::seconds(1);
   Duration timeout = std::chrono::seconds(10);
   Duration longest_pause = std::chrono::milliseconds(250);  ///< Between attempts, and pings before a welcome.
@@ -95,6 +97,7 @@ class Connection {
   State state_ = State::connecting;
   std::optional<Break> broken_;
   TimePoint heard_;
+  TimePoint greeted_;
 
   TimePoint next_ping_;
 };

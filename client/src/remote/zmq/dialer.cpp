@@ -21,6 +21,10 @@ Dialer::Dialer(net::EventLoop& loop, DialSetup setup, Handler& handler)
     : loop_(loop), setup_(std::move(setup)), handler_(handler), id_(loop.link_ids.next()) {
   setup_.longest_pause = std::max(shortest_pause, setup_.longest_pause);
   if (!loop.keyring) return;
+  if (setup_.self.ticket != 0) {
+    if (setup_.server_key.size() == loop.keyring->public_key.size()) keys_.push_back({setup_.server_key, {}});
+    return;
+  }
   if (setup_.far_role != wire::Role::env) {
     for (const std::string& key : loop.keyring->broker_keys) keys_.push_back({key, {}});
   }
@@ -93,10 +97,12 @@ void Dialer::queue_attempts(TimePoint now) {
   all_taken_ = found.empty();
   next_lookup_ = now + (all_taken_ ? 5 : 2) * setup_.heartbeat;
   if (all_taken_ && !chosen_) {
-    handler_.on_down(id_,
-                     {ErrorCode::unreachable, concat("the broker at ", setup_.address.to_string(),
-                                                     " is one that this env has another link to")},
-                     false);
+    handler_.on_down(
+        id_,
+        {ErrorCode::unreachable,
+         concat(setup_.address.to_string(), setup_.loopback_too ? " is a broker that this env has another link to"
+                                                                : " is on another host's loopback")},
+        false);
   }
   for (net::IpAddress& address : found) {
     const auto is_it = [&](const net::IpAddress& other) { return other.numeric == address.numeric; };

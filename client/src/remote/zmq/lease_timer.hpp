@@ -1,9 +1,7 @@
 #pragma once
 
-#include <sys/timerfd.h>
-
 #include "exec/idle_strategy.hpp"
-#include "net/descriptor.hpp"
+#include "net/timer.hpp"
 #include "relaxed_atomic.hpp"
 
 namespace askbus::detail {
@@ -24,20 +22,15 @@ class LeaseTimer {
   [[nodiscard]] bool is_on(TimePoint now) const { return now < until_.get(); }
 
   /// Only after is_on() has said yes.
-  void wait() const {
-    std::uint64_t expiries = 0;
-    std::ignore = ::read(timer_.get(), &expiries, sizeof expiries);
-  }
+  void wait() const { timer_.wait(); }
 
  private:
   void expire_at(TimePoint time) {
     until_.set(time);
-    const auto [seconds, nanoseconds] = std::lldiv(time.time_since_epoch().count(), std::nano::den);
-    const itimerspec once{.it_value = {seconds, nanoseconds}};
-    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
+    timer_.expire_at(time);
   }
 
-  net::Descriptor timer_{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create"};
+  net::Timer timer_;
   RelaxedAtomic<TimePoint> until_;
 };
 

@@ -7,14 +7,15 @@
 #include <mutex>
 
 #include "ask/current_turn.hpp"
-#include "exec/this_thread.hpp"
-#include "relaxed_atomic.hpp"
+#include "remote/ring/bell_post.hpp"
+#include "remote/ring/ring_driver.hpp"
 
 namespace askbus::detail {
 
 /// The right to go round an env's poll loop. While traffic is dense, a thread that has run out of work borrows it, so
-/// that a message and its answer stay on one thread and nobody is woken. Any thread may call it.
-class PollLease final : public IdleHook {
+/// that a message and its answer stay on one thread and nobody is woken. While it is sparse, a thread borrows it to
+/// send what it has posted, or to read the ring that has woken it. Any thread may call it.
+class PollLease final : public IdleHook, public RingDriver::Bells {
  public:
   /// Called with the lease held. Neither may block or run user code.
   class Owner {
@@ -24,28 +25,44 @@ class PollLease final : public IdleHook {
     /// The borrower may not come back, and then the loop's own thread must notice.
     virtual Round go_round_borrowed(TimePoint now) = 0;
 
+    /// For a borrower that will not come back.
+    virtual void go_round_once(std::span<const int> bells, TimePoint now) = 0;
+
     /// Has the loop's own thread go round at once.
     virtual void take_back() = 0;
   };
 
-  /// Goes round once, unless another thread is doing so. Nobody could go on from half a round, so it never throws.
-  // NOLINTNEXTLINE(bugprone-exception-escape): as on the loop's own thread, that ends the process
+  /// Goes round once, unless another thread is doing so.
   Round poll(TimePoint now, Caller caller) noexcept override {
-    if (owner_.get() == nullptr) return Round::none;
-    ThisThread& thread = this_thread();
-
-    // Heartbeats wait for whoever has the lease, so a thread of the user's must be as sure of a core as the loop's own.
-    if (thread.pool == nullptr && !is_scheduled_like_the_loop(now)) return Round::none;
+    if (owner_.get() == nullptr || !may_borrow(now)) return Round::none;
     if (caller != Caller::idle_worker) end_watch();
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || owner_.get() == nullptr) return Round::none;
-    if (handed_back_) handed_back_ = false;
+    Round round = Round::none;
+    borrow([&](Owner& owner) {
+      if (handed_back_) handed_back_ = false;
+      round = owner.go_round_borrowed(now);
+    });
+    return round;
+  }
 
-    const Scoped in_no_turn(current_turn(), {});
-    const Scoped with_no_spares(thread.spares, nullptr);
-    const Scoped never_blocking(thread.may_block, false);
-    const Scoped as_the_loop(thread.runs_user_code, false);
-    return owner_.get()->go_round_borrowed(now);
+  Sentry* take_sentry(Caller caller) override {
+    if (bells_ == 0 || !may_borrow(std::chrono::steady_clock::now())) return nullptr;
+    Post& post = caller == Caller::other ? *callers_post_ : *workers_post_;
+    return post.place.take() ? &post : nullptr;
+  }
+
+  /// In place of waking the loop. Returns whether this thread will call send_posted().
+  bool send_later() {
+    ThisThread& thread = this_thread();
+    if (thread.sends_for != this || !thread.runs_user_code) return false;
+    // A stream of messages is better left to the loop, which gathers them into frames.
+    constexpr Duration dense = std::chrono::microseconds(20);
+    const TimePoint now = std::chrono::steady_clock::now();
+    return thread.has_posted = thread.has_posted || (now - sent_at_.get() >= dense && may_borrow(now));
+  }
+
+  void send_posted() noexcept override {
+    go_round_once({});
+    sent_at_.set(std::chrono::steady_clock::now());
   }
 
   // If the loop's own thread holds it, that reads the flag next. If another borrower does, the loop is served.
@@ -56,6 +73,27 @@ class PollLease final : public IdleHook {
   }
 
   // The rest is for the loop.
+
+  /// Before any other call. Any thread may call `wake`, for as long as this lasts.
+  void wake_with(std::function<void()> wake) { wake_ = std::move(wake); }
+
+  // A thread in get() comes first, since the mail is likely to be its answer.
+  void add(int bell) override {
+    for (std::optional<Post>* const post : {&callers_post_, &workers_post_}) {
+      if (!*post) post->emplace(*this);
+      (*post)->place.add(bell);
+    }
+    watched_.insert(bell);
+    bells_ = watched_.size();
+  }
+
+  void remove(int bell) override {
+    watched_.erase(bell);
+    bells_ = watched_.size();
+    for (const std::optional<Post>* const post : {&callers_post_, &workers_post_}) {
+      if (*post) (*post)->place.remove(bell);
+    }
+  }
 
   /// Before the first offer().
   void take_as_own_thread() { own_thread_ = gettid(); }
@@ -79,6 +117,47 @@ class PollLease final : public IdleHook {
   [[nodiscard]] bool handed_back() const { return handed_back_; }
 
  private:
+  struct Post final : Sentry {
+    explicit Post(PollLease& its_lease) : lease(its_lease) {}
+
+    void sleep() override { count = place.sleep(rung); }
+    void serve() override {
+      if (count > 0) lease.go_round_once(std::span(rung).first(count));
+    }
+    void give_back() override { place.give_back(); }
+    void interrupt() override { place.interrupt(); }
+
+    PollLease& lease;
+    BellPost place;
+    BellPost::Bells rung{};
+    std::size_t count = 0;
+  };
+
+  // Nobody could go on from half a round, so it never throws.
+  template <class Function>
+  // NOLINTNEXTLINE(bugprone-exception-escape): as on the loop's own thread, that ends the process
+  bool borrow(const Function& function) noexcept {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || owner_.get() == nullptr) return false;
+    ThisThread& thread = this_thread();
+    const Scoped in_no_turn(current_turn(), {});
+    const Scoped with_no_spares(thread.spares, nullptr);
+    const Scoped never_blocking(thread.may_block, false);
+    const Scoped as_the_loop(thread.runs_user_code, false);
+    function(*owner_.get());
+    return true;
+  }
+
+  // Whoever has the lease may be past the place where this thread's news is.
+  void go_round_once(std::span<const int> bells) {
+    if (!borrow([&](Owner& owner) { owner.go_round_once(bells, std::chrono::steady_clock::now()); })) wake_();
+  }
+
+  // Heartbeats wait for whoever has the lease, so a thread of the user's must be as sure of a core as the loop's own.
+  [[nodiscard]] bool may_borrow(TimePoint now) const {
+    return this_thread().pool != nullptr || is_scheduled_like_the_loop(now);
+  }
+
   [[nodiscard]] bool is_scheduled_like_the_loop(TimePoint now) const {
     thread_local constinit TimePoint checked;
     thread_local constinit pid_t compared_with = 0;
@@ -98,6 +177,12 @@ class PollLease final : public IdleHook {
   RelaxedAtomic<Owner*> owner_;
   std::atomic<bool> handed_back_ = false;
   std::atomic<pid_t> own_thread_ = 0;
+  std::function<void()> wake_;
+  RelaxedAtomic<TimePoint> sent_at_;
+  std::optional<Post> callers_post_;  // Both are there once there has been a bell.
+  std::optional<Post> workers_post_;
+  std::set<int> watched_;
+  std::atomic<std::size_t> bells_ = 0;
 };
 
 }  // namespace askbus::detail

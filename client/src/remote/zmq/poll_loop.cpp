@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "remote/zmq/lease_timer.hpp"
-#include "remote/zmq/zmq_driver.hpp"
+#include "remote/zmq/socket_shortcuts.hpp"
 #include "thread.hpp"
 
 namespace askbus::detail {
@@ -30,10 +30,21 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
       : lease_(std::move(lease)),
         loop_(std::make_shared<net::EventLoop>(runtime->log(), runtime->options().keys, runtime->options().spin)),
         driver_(*runtime, *loop_),
-        sessions_(runtime, std::move(mounts), driver_, [weak = std::weak_ptr(loop_)] {
-          if (const auto loop = weak.lock()) loop->poller.wake();
+        rings_(*loop_, *lease_, [this](const wire::Frame& frame) { driver_.record(frame); }),
+        sessions_(runtime, std::move(mounts), driver_, &shortcuts_, [weak = std::weak_ptr(loop_), lease = lease_] {
+          const auto loop = weak.lock();
+          if (loop && !(loop->poller.is_asleep() && lease->send_later())) loop->poller.wake();
         }) {
+    lease_->wake_with([weak = std::weak_ptr(loop_)] {
+      if (const auto loop = weak.lock()) loop->poller.wake();
+    });
+    loop_->poller.watch(alarm_.descriptor(), [this] {
+      alarm_.cancel();
+      planned_ = never;  // If it is a borrower that has heard it, the old plan is unknown.
+      return false;
+    });
     driver_.report_to(sessions_);
+    rings_.report_to(sessions_);
     runtime->counters().links = [meter = loop_->shared_meter] { return meter->read(); };
     if (const net::Listener* listener = driver_.listener())
       runtime->set_advertised_address(address_to_advertise(runtime->options().advertise, listener->address()));
@@ -60,8 +71,9 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
 
     while (!stop.stop_requested()) {
       const TimePoint next = planned_ = go_round();
-      const bool more = loop_->poller.has_more();
       if (sessions_.closed()) break;
+      counts_on_bells_ = !is_borrowed(clock_now());
+      const bool more = !counts_on_bells_ || !rings_.sleep() || loop_->poller.has_more();
       held.unlock();
       const TimePoint now = clock_now();
       if (is_borrowed(now)) {
@@ -75,6 +87,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
       held = lease_->hold();
     }
     lease_->offer(nullptr);
+    rings_.close();
     driver_.close();
   }
 
@@ -83,6 +96,11 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   /// Returns when to go round next.
   TimePoint go_round() {
     driver_.poll(clock_now());
+    return serve_rings_and_sessions();
+  }
+
+  TimePoint serve_rings_and_sessions() {
+    rings_.poll(clock_now());
     const TimePoint next_work = sessions_.work(clock_now());
     lease_->offer(loop_->meter.up.get() > 0 && !sessions_.closed() ? this : nullptr);
     return std::min(next_work, driver_.next_poll());
@@ -94,11 +112,24 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
     lease_timer_.extend(now);
     TimePoint next = go_round();
     if (next <= clock_now()) next = go_round();  // It left a frame open, most likely for this very thread.
-    if (next < planned_ || loop_->poller.has_more() || sessions_.closed()) {
+    // This thread may take a bell that was to wake the loop's own, and leaves the rings without.
+    const bool spoils_bells = !rings_.empty() && std::exchange(counts_on_bells_, false);
+    if (next < planned_ || spoils_bells || loop_->poller.has_more() || sessions_.closed()) {
       planned_ = {};
       loop_->poller.wake();
     }
     return frames() == before ? Round::idle : Round::busy;
+  }
+
+  void go_round_once(std::span<const int> bells, TimePoint now) override {
+    for (const int bell : bells) rings_.answer_bell(bell);
+    TimePoint next = serve_rings_and_sessions();
+    if (loop_->poller.has_more()) next = go_round();  // libzmq wants a socket read after every send.
+    if (next <= now || !rings_.sleep() || loop_->poller.has_more() || sessions_.closed()) {
+      loop_->poller.wake();
+    } else if (next < planned_) {
+      alarm_.expire_at(planned_ = next);
+    }
   }
 
   void take_back() override {
@@ -109,7 +140,11 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   const std::shared_ptr<PollLease> lease_;
   std::shared_ptr<net::EventLoop> loop_;  // Shared only so that a late wake-up finds it whole or gone.
   ZmqDriver driver_;
-  TimePoint planned_;  // When the loop's own thread will go round next, at the latest.
+  RingDriver rings_;
+  SocketShortcuts shortcuts_{*loop_, driver_, rings_};
+  bool counts_on_bells_ = false;  // The loop's own thread does, to end its sleep.
+  net::Timer alarm_;              // For a borrower to end that sleep sooner than was planned, and not at once.
+  TimePoint planned_;             // When the loop's own thread will go round next, at the latest.
   LeaseTimer lease_timer_;
   SessionManager sessions_;
   std::jthread thread_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "ask/mount.hpp"
 #include "remote/outbound/remote_recipient.hpp"
 #include "remote/zmq/poll_lease.hpp"
 

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "exec/this_thread.hpp"
+
+namespace askbus::detail {
+
+/// Around the posting of a message. If that would wake the poll loop, this thread sends the message itself at the end
+/// of the scope, which saves a wake-up. The thread must hold no lock of askbus there, and must not block within it.
+class PromptSend {
+ public:
+  explicit PromptSend(IdleHook* hook) : thread_(this_thread()), is_outermost_(thread_.sends_for == nullptr) {
+    if (is_outermost_) thread_.sends_for = hook;
+  }
+
+  ~PromptSend() {
+    if (!is_outermost_) return;
+    IdleHook* const hook = std::exchange(thread_.sends_for, nullptr);
+    if (std::exchange(thread_.has_posted, false)) hook->send_posted();
+  }
+  PromptSend(const PromptSend&) = delete;
+  PromptSend& operator=(const PromptSend&) = delete;
+
+ private:
+  ThisThread& thread_;
+  const bool is_outermost_;
+};
+
+}  // namespace askbus::detail
