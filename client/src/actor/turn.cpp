@@ -15,13 +15,12 @@ class TurnLimit {
     ++steps_;
     if (steps_ == first_look) started_ = runtime_.now();
     if (steps_ <= first_look || ((steps_ & (steps_ - 1)) != 0 && steps_ % 32 != 0)) return false;
-    return steps_ >= most_steps || runtime_.now() - started_ >= longest;
+    return steps_ >= most_steps || runtime_.now() - started_ >= this_thread().idle.longest_turn();
   }
 
  private:
   static constexpr unsigned first_look = 3;
   static constexpr unsigned most_steps = 2048;
-  static constexpr Duration longest = std::chrono::microseconds(70);  // So that a long queue is passed on in parts.
 
   const Runtime& runtime_;
   unsigned steps_ = 0;

@@ -63,6 +63,7 @@ class IdleStrategy {
   /// Spins for as long as the SpinPolicy allows, polling `hook`. Returns whether `ready()` came true.
   template <class Ready>
   bool spin(IdleHook& hook, IdleHook::Caller caller, const Ready& ready) {
+    has_nearby_mail_ = false;
     bool has_polled = rounds_owed_ > 0;
     const bool found = policy_.spin([&](TimePoint now) {
       if (ready()) return true;
@@ -87,6 +88,7 @@ class IdleStrategy {
     using enum IdleHook::Round;
     const TimePoint now = std::chrono::steady_clock::now();
     const bool too_long = policy_.end_absence(now) >= IdleHook::longest_absence;
+    has_nearby_mail_ = false;
     if (rounds_owed_ == 0) return;
     const IdleHook::Round round = too_long ? none : hook.poll(now, IdleHook::Caller::other);
     rounds_owed_ = round == busy ? most_rounds_owed : (round == idle ? rounds_owed_ - 1 : 0);
@@ -106,6 +108,12 @@ class IdleStrategy {
     policy_.end_absence(ran_dry_);
   }
 
+  /// What it has posted waits for the end of its turn, and could be with its receiver in a microsecond.
+  void note_nearby_mail() { has_nearby_mail_ = rounds_owed_ > 0; }
+
+  /// A long queue is passed on in parts, so that the envs at both ends of it work at once.
+  [[nodiscard]] Duration longest_turn() const { return std::chrono::microseconds(has_nearby_mail_ ? 8 : 70); }
+
   void note_answer() { has_answered_ = true; }
 
  private:
@@ -116,6 +124,7 @@ class IdleStrategy {
   TimePoint ran_dry_;
   int rounds_owed_ = 0;
   bool has_answered_ = false;
+  bool has_nearby_mail_ = false;
 };
 
 }  // namespace askbus::detail

@@ -116,10 +116,9 @@ class RingReader {
 
  private:
   void get(std::span<char> part) {
-    const std::span<const char> to_end = ring_.bytes.subspan(read_ % ring_.bytes.size());
-    const std::size_t first = std::min(part.size(), to_end.size());
-    std::ranges::copy(to_end.first(first), part.begin());
-    std::ranges::copy(ring_.bytes.first(part.size() - first), part.subspan(first).begin());
+    const std::string_view all(ring_.bytes.data(), ring_.bytes.size());
+    const std::size_t first = all.copy(part.data(), part.size(), read_ % all.size());
+    all.copy(part.subspan(first).data(), part.size() - first);
     read_ += part.size();
   }
 

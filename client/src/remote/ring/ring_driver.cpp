@@ -127,6 +127,7 @@ void RingDriver::serve(LinkId id, Entry& entry, TimePoint now) {
       break;
     }
     if (!frame.payload.empty()) {
+      last_frame_ = now;
       loop_.poller.note_traffic();
       record_(frame);
     }

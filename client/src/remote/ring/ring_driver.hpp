@@ -50,6 +50,7 @@ class RingDriver final : public LinkDriver {
   /// Has the next frame of each ring wake somebody. Returns false if there is work already.
   [[nodiscard]] bool sleep();
 
+  [[nodiscard]] bool is_busy(TimePoint now) const { return now - last_frame_ < std::chrono::milliseconds(1); }
   [[nodiscard]] bool empty() const { return links_.empty(); }
   void close();
 
@@ -79,6 +80,7 @@ class RingDriver final : public LinkDriver {
   SessionManager* sessions_ = nullptr;
   std::list<RingDoor> doors_;
   std::map<LinkId, Entry> links_;
+  TimePoint last_frame_;
   std::vector<char> frame_;  // The one in hand.
 };
 

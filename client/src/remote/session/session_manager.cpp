@@ -156,7 +156,7 @@ TimePoint SessionManager::work(TimePoint now) {
   advance_flushes();
   pump_touched();
   if (closing_) advance_close();
-  return touched_.empty() && flushes_.empty() ? next_tick_ : now;
+  return is_filling() ? now : next_tick_;
 }
 
 SessionDriver& SessionManager::driver_for(const std::shared_ptr<Peer>& peer) {

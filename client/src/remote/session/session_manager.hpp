@@ -44,6 +44,8 @@ class SessionManager {
   /// Returns when to call it next. `now` itself means as soon as the senders have had the core for a moment.
   TimePoint work(TimePoint now);
 
+  [[nodiscard]] bool is_filling() const { return !touched_.empty() || !flushes_.empty(); }
+
   /// Whether the transport has been closed, and all is settled.
   [[nodiscard]] bool closed() const { return closed_; }
 

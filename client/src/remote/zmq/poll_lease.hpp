@@ -50,6 +50,10 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
     return post.place.take() ? &post : nullptr;
   }
 
+  void note_post() const {
+    if (bells_.load(std::memory_order_relaxed) > 0) this_thread().idle.note_nearby_mail();
+  }
+
   /// In place of waking the loop. Returns whether this thread will call send_posted().
   bool send_later() {
     ThisThread& thread = this_thread();

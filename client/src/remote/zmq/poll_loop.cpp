@@ -32,6 +32,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
         driver_(*runtime, *loop_),
         rings_(*loop_, *lease_, [this](const wire::Frame& frame) { driver_.record(frame); }),
         sessions_(runtime, std::move(mounts), driver_, &shortcuts_, [weak = std::weak_ptr(loop_), lease = lease_] {
+          lease->note_post();
           const auto loop = weak.lock();
           if (loop && !(loop->poller.is_asleep() && lease->send_later())) loop->poller.wake();
         }) {
@@ -62,6 +63,9 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
 
  private:
   using Round = PollLease::Round;
+
+  /// While rings are busy. Asking the kernel about the sockets takes longer than a frame does through a ring.
+  static constexpr Duration between_socket_rounds = std::chrono::microseconds(10);
 
   void run(const std::stop_token& stop) {
     this_thread() = {.may_block = false, .runs_user_code = false};
@@ -96,12 +100,12 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   /// Returns when to go round next.
   TimePoint go_round() {
     driver_.poll(clock_now());
-    return serve_rings_and_sessions();
+    return serve_rings_and_sessions(clock_now());
   }
 
-  TimePoint serve_rings_and_sessions() {
-    rings_.poll(clock_now());
-    const TimePoint next_work = sessions_.work(clock_now());
+  TimePoint serve_rings_and_sessions(TimePoint now) {
+    rings_.poll(now);
+    const TimePoint next_work = sessions_.work(now);
     lease_->offer(loop_->meter.up.get() > 0 && !sessions_.closed() ? this : nullptr);
     return std::min(next_work, driver_.next_poll());
   }
@@ -110,8 +114,12 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
     const auto frames = [this] { return loop_->meter.frames_received.get() + loop_->meter.frames_sent.get(); };
     const std::uint64_t before = frames();
     lease_timer_.extend(now);
-    TimePoint next = go_round();
-    if (next <= clock_now()) next = go_round();  // It left a frame open, most likely for this very thread.
+    const bool has_sockets_too = now >= next_socket_round_ || !rings_.is_busy(now) || loop_->poller.has_more();
+    if (has_sockets_too) next_socket_round_ = now + between_socket_rounds;
+    TimePoint next = has_sockets_too ? go_round() : serve_rings_and_sessions(now);
+    // It has left a frame open, most likely for this very thread.
+    if (sessions_.is_filling()) next = serve_rings_and_sessions(clock_now());
+    if (loop_->poller.has_more()) next = go_round();  // libzmq wants a socket read after every send.
     // This thread may take a bell that was to wake the loop's own, and leaves the rings without.
     const bool spoils_bells = !rings_.empty() && std::exchange(counts_on_bells_, false);
     if (next < planned_ || spoils_bells || loop_->poller.has_more() || sessions_.closed()) {
@@ -123,7 +131,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
 
   void go_round_once(std::span<const int> bells, TimePoint now) override {
     for (const int bell : bells) rings_.answer_bell(bell);
-    TimePoint next = serve_rings_and_sessions();
+    TimePoint next = serve_rings_and_sessions(now);
     if (loop_->poller.has_more()) next = go_round();  // libzmq wants a socket read after every send.
     if (next <= now || !rings_.sleep() || loop_->poller.has_more() || sessions_.closed()) {
       loop_->poller.wake();
@@ -145,6 +153,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   bool counts_on_bells_ = false;  // The loop's own thread does, to end its sleep.
   net::Timer alarm_;              // For a borrower to end that sleep sooner than was planned, and not at once.
   TimePoint planned_;             // When the loop's own thread will go round next, at the latest.
+  TimePoint next_socket_round_;
   LeaseTimer lease_timer_;
   SessionManager sessions_;
   std::jthread thread_;
