@@ -32,6 +32,7 @@ class ConfigFile {
           {"log_format", [&](Value value) { config.log_format = parse_log_format(text(value)); }},
           {"cluster", [&](Value value) { check_cluster_name(options.cluster = text(value)); }},
           {"spin", [&](Value value) { options.spin = flag(value); }},
+          {"shortcuts", [&](Value value) { options.shortcuts = flag(value); }},
           {"insecure", [&](Value value) { options.insecure = flag(value); }},
           {"max_message_size", [&](Value value) { check_max_message_size(options.max_message_size = size(value)); }},
           {"key", [&](Value value) { options.key = file(value); }},

@@ -13,7 +13,12 @@ Directory::Directory(InboundLinks& links, Duration reconnect_grace, TimePoint no
       reconnect_grace_(reconnect_grace),
       settled_(after(now, reconnect_grace)),
       now_(now),
-      groups_(links, std::string(cluster), reconnect_grace, now) {}
+      groups_(links, std::string(cluster), reconnect_grace, now) {
+  expect_shortcuts(now);
+}
+
+// An env redials within an eighth of its grace.
+void Directory::expect_shortcuts(TimePoint now) { shortcuts_known_ = after(now, reconnect_grace_ / 5); }
 
 void Directory::on_hello(LinkId link, const LinkInfo& env) {
   envs_[link].info = env;
@@ -24,7 +29,7 @@ void Directory::on_closed(LinkId link, bool on_purpose, TimePoint now, Duration 
   const auto entry = envs_.extract(link);
   if (!entry) return;
   const Env& env = entry.mapped();
-  grants_.on_closed(link);
+  if (grants_.on_closed(link) && !on_purpose) expect_shortcuts(now);
   const auto holder = holders_.find(env.info.name);
   if (holder->second != link) {
     std::erase(envs_.at(holder->second).claimants, link);
@@ -92,7 +97,7 @@ bool Directory::set_tapped(bool tapped) {
     tapped_since_ = tapped ? std::optional(now_) : std::nullopt;
     if (tapped) grants_.review_all();
   }
-  return !tapped || !grants_.has_unconfirmed() || now_ - *tapped_since_ >= longest_recall;
+  return !tapped || (!grants_.has_unconfirmed() && now_ >= shortcuts_known_) || now_ - *tapped_since_ >= longest_recall;
 }
 
 TimePoint Directory::tick(TimePoint now) {
@@ -101,7 +106,8 @@ TimePoint Directory::tick(TimePoint now) {
     next_review_ = now + std::chrono::milliseconds(100);
     grants_.review_waiting();
   }
-  return std::min(groups_.tick(now), grants_.has_waiting() ? next_review_ : never);
+  return std::min({groups_.tick(now), grants_.has_waiting() ? next_review_ : never,
+                   shortcuts_known_ > now ? shortcuts_known_ : never});
 }
 
 void Directory::claim_name(LinkId link) {
@@ -130,7 +136,7 @@ void Directory::replace(LinkId old_link, LinkId link) {
     tell_silence(contact, env.info, {});  // The old link may have lost a reset.
   }
   groups_.on_closed(env.info.name, false, {});
-  grants_.on_closed(old_link);
+  if (grants_.on_closed(old_link)) expect_shortcuts(now_);
   links_.reject(old_link, {ErrorCode::unreachable, "a newer link from the same env has replaced this one"});
   refuse_claimants(env);
 }

@@ -48,6 +48,7 @@ class Directory {
     std::vector<LinkId> claimants;  ///< Want this env's name, and wait to hear if it is alive.
   };
 
+  void expect_shortcuts(TimePoint now);
   void claim_name(LinkId link);
   void replace(LinkId old_link, LinkId link);
   void refuse_claimants(Env& holder);
@@ -68,6 +69,7 @@ class Directory {
   ShortcutGrants grants_{links_, std::bind_front(&Directory::judge, this)};
   TimePoint next_review_;
   std::optional<TimePoint> tapped_since_;
+  TimePoint shortcuts_known_;  // Until then envs may be on their way back, with shortcuts that this has not heard of.
   std::unordered_map<LinkId, Env> envs_;
   StringMap<LinkId> holders_;
   StringMap<TimePoint> expected_;  // Names whose link broke, and until when they may come back.

@@ -45,6 +45,7 @@ std::optional<int> Flags::parse(int argc, char** argv) {
   app.add_option("--allow", allow, "Public keys that may do everything but tap")->type_name("FILE");
   app.add_flag("--insecure", insecure, "Allow an address beyond loopback, with no encryption or authentication");
   app.add_flag("--no-spin", no_spin, "Sleep between frames even when traffic is dense: less CPU, more latency");
+  app.add_flag("--no-shortcuts", no_shortcuts, "Carry all the traffic of its envs, also between two on one host");
   app.add_option("--log-level", log_level, "debug, info, warning or error. Default: info")
       ->type_name("LEVEL")
       ->check(accepted_by(parse_log_level));
@@ -78,6 +79,7 @@ Config Flags::config() const {
   take("key", key, options.key);
   options.insecure = insecure || options.insecure;
   options.spin = options.spin && !no_spin;
+  options.shortcuts = options.shortcuts && !no_shortcuts;
   for (const std::string& each : allow) options.permits.push_back({.key = each, .all = true});
   if (log_level) config.log_level = parse_log_level(*log_level);
   if (log_format) config.log_format = parse_log_format(*log_format);

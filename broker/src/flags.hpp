@@ -18,6 +18,7 @@ struct Flags {
   std::vector<std::string> allow;
   bool insecure = false;
   bool no_spin = false;
+  bool no_shortcuts = false;
   bool check = false;
 
   /// Returns the exit status if there is nothing more to do: after the help, the version or a mistake.

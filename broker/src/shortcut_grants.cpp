@@ -17,10 +17,11 @@ void ShortcutGrants::take(LinkId link, const LinkInfo& env, const wire::Grant& f
   judge(key, entries_[key] = {.wish = wish});
 }
 
-void ShortcutGrants::on_closed(LinkId link) {
+bool ShortcutGrants::on_closed(LinkId link) {
   const auto own = by_asker_.extract(link);
-  if (!own) return;
+  if (!own) return false;
   for (const Key& key : own.mapped()) erase(key);
+  return !own.mapped().empty();
 }
 
 void ShortcutGrants::review(std::string_view name) {

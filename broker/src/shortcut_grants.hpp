@@ -29,7 +29,9 @@ class ShortcutGrants {
 
   /// `peer` is the link of the env that the frame is about, if it has one.
   void take(LinkId link, const LinkInfo& env, const wire::Grant& frame, std::optional<LinkId> peer);
-  void on_closed(LinkId link);
+
+  /// Returns whether its env had any.
+  bool on_closed(LinkId link);
 
   // Each judges some again, and tells the envs whose answer has changed.
   void review(std::string_view name);

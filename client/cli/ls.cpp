@@ -17,7 +17,8 @@ struct EnvEntry {
   std::optional<std::string> error;
   std::uint64_t endpoint_count = 0;
   std::vector<EndpointEntry> endpoints;
-  ASKBUS_FIELDS(name, error, endpoint_count, endpoints);
+  std::vector<PeerRoute> sessions;
+  ASKBUS_FIELDS(name, error, endpoint_count, endpoints, sessions);
 };
 
 using Groups = std::map<std::string, std::set<std::string>>;
@@ -32,7 +33,7 @@ struct Listing {
 EnvEntry entry_for(const Sighting& sighting) {
   if (!sighting.inspection) return {.name = sighting.name, .error = sighting.error};
   const Inspection& seen = *sighting.inspection;
-  EnvEntry entry{.name = sighting.name, .endpoint_count = seen.endpoint_count};
+  EnvEntry entry{.name = sighting.name, .endpoint_count = seen.endpoint_count, .sessions = routes_in(seen)};
   for (const Inspection::Endpoint& each : seen.endpoints)
     entry.endpoints.push_back({each.path, seen.interfaces[each.interface]});
   return entry;
@@ -59,6 +60,7 @@ void print(const EnvEntry& env) {
   }
   if (env.endpoint_count > env.endpoints.size())
     print_line("  (and " + std::to_string(env.endpoint_count - env.endpoints.size()) + " more endpoints)");
+  for (const auto& [peer, route] : env.sessions) print_line("  session with " + printable(peer) + ": " + route);
 }
 
 void print(const std::string& kind, const Groups& groups) {

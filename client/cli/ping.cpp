@@ -13,7 +13,8 @@ struct Pong {
   std::string target;
   std::optional<std::uint64_t> latency_us;
   std::optional<std::string> error;
-  ASKBUS_FIELDS(target, latency_us, error);
+  std::optional<std::string> route;
+  ASKBUS_FIELDS(target, latency_us, error, route);
 };
 
 /// Something to try, which returns how long it took.
@@ -21,6 +22,7 @@ struct Trial {
   std::string target;
   std::string verb;
   std::function<Duration()> attempt;
+  std::function<std::optional<std::string>()> route = [] { return std::nullopt; };
 };
 
 Duration time_of(const std::function<void()>& work) {
@@ -41,14 +43,24 @@ Trial joining(EnvOptions options, const std::string& broker) {
 Trial looking_up(const RpcEnv& env, Uri uri) {
   const std::string target = uri.to_string();
   if (uri.path.empty()) uri.path = "/system/lookup";
-  const auto look = [target, selection = env.select(uri.to_string())] {
-    if (selection.identify().get().empty()) throw Error(ErrorCode::not_found, "there is no such endpoint");
+  const auto answerer = std::make_shared<std::uint64_t>();
+  const auto look = [answerer, selection = env.select(uri.to_string())] {
+    const std::vector<RpcEndpointRef> found = selection.identify().get();
+    if (found.empty()) throw Error(ErrorCode::not_found, "there is no such endpoint");
+    *answerer = found.front().env_id().incarnation;
   };
-  return {target, "answered", [look, in_touch = false]() mutable {
+  const auto route = [&env, answerer]() -> std::optional<std::string> {
+    const std::vector<SessionInfo> sessions = env.sessions();
+    const auto found = std::ranges::find(sessions, *answerer, &SessionInfo::incarnation);
+    return found != sessions.end() ? std::optional(std::string(to_string(found->route))) : std::nullopt;
+  };
+  return {target, "answered",
+          [look, in_touch = false]() mutable {
             if (!std::exchange(in_touch, false)) look();  // The first opens a session, which takes longer.
             const Duration time = time_of(look);
             return in_touch = true, time;
-          }};
+          },
+          route};
 }
 
 std::vector<Trial> trials_for(const Ping& command, std::optional<RpcEnv>& env) {
@@ -71,7 +83,8 @@ bool try_once(const Trial& trial, bool json) {
   try {
     const Duration time = trial.attempt();
     pong.latency_us = time / std::chrono::microseconds(1);
-    words = trial.verb + " in " + brief(time);
+    pong.route = trial.route();
+    words = trial.verb + " in " + brief(time) + (pong.route ? " (" + *pong.route + ")" : "");
   } catch (const Error& why) {
     pong.error = words = describe(why);
   }

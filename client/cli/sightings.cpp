@@ -26,12 +26,21 @@ std::vector<Sighting> inspect(RpcEnv& self, const std::vector<Uri>& envs, Inspec
       Inspection seen = answers[index].get();
       const auto dangles = [&seen](const auto& endpoint) { return endpoint.interface >= seen.interfaces.size(); };
       if (std::ranges::any_of(seen.endpoints, dangles)) throw Error(ErrorCode::bad_message, "its answer is malformed");
+      if (seen.sessions)
+        std::erase_if(*seen.sessions, [&](const SessionInfo& each) { return each.env == self.name(); });
       sighting.inspection = std::move(seen);
     } catch (const Error& why) {
       sighting.error = describe(why);
     }
   }
   return sightings;
+}
+
+std::vector<PeerRoute> routes_in(const Inspection& seen) {
+  std::vector<PeerRoute> routes;
+  for (const SessionInfo& each : seen.sessions.value_or(std::vector<SessionInfo>()))
+    routes.push_back({each.env, std::string(to_string(each.route))});
+  return routes;
 }
 
 std::string in_words(const Inspection::Work& work) {

@@ -20,4 +20,13 @@ std::vector<Sighting> inspect(RpcEnv& self, const std::vector<Uri>& envs, Inspec
 /// "demo.Resize for 12.0s, awaiting ask demo.Load to askbus://store/user/disk".
 std::string in_words(const Inspection::Work& work);
 
+struct PeerRoute {
+  std::string env;
+  std::string route;
+  ASKBUS_FIELDS(env, route);
+};
+
+/// Of its sessions, but for the one by which it was inspected.
+std::vector<PeerRoute> routes_in(const Inspection& seen);
+
 }  // namespace askbus::cli

@@ -41,10 +41,11 @@ class Log {
  public:
   explicit Log(LogSink sink) : sink_(std::move(sink)) {}
 
-  void debug(const auto&... parts) const { sink_(LogLevel::debug, printable(concat(parts...))); }
-  void info(const auto&... parts) const { sink_(LogLevel::info, printable(concat(parts...))); }
-  void warning(const auto&... parts) const { sink_(LogLevel::warning, printable(concat(parts...))); }
-  void error(const auto&... parts) const { sink_(LogLevel::error, printable(concat(parts...))); }
+  void write(LogLevel level, const auto&... parts) const { sink_(level, printable(concat(parts...))); }
+  void debug(const auto&... parts) const { write(LogLevel::debug, parts...); }
+  void info(const auto&... parts) const { write(LogLevel::info, parts...); }
+  void warning(const auto&... parts) const { write(LogLevel::warning, parts...); }
+  void error(const auto&... parts) const { write(LogLevel::error, parts...); }
 
  private:
   LogSink sink_;

@@ -57,8 +57,8 @@ def rival_driver(address: str, *program: str) -> Callable[[int, float, int], lis
 
 
 @contextlib.contextmanager
-def askbus_brokered() -> Iterator[System]:
-    with started("askbus-broker", "--listen", "127.0.0.1:0") as (broker, address):
+def askbus_with_broker(*flags: str) -> Iterator[System]:
+    with started("askbus-broker", "--listen", "127.0.0.1:0", *flags) as (broker, address):
         with started("askbus", "bench", "--serve", "--name", "far", "--broker", address) as (server, _):
             yield System([broker, server], askbus_driver("far", "--broker", address))
 
@@ -66,7 +66,7 @@ def askbus_brokered() -> Iterator[System]:
 @contextlib.contextmanager
 def askbus_direct() -> Iterator[System]:
     with started("askbus", "bench", "--serve", "--name", "far", "--listen", "127.0.0.1:0") as (server, address):
-        yield System([server], askbus_driver(f"far@{address}"))
+        yield System([server], askbus_driver(f"far@{address}", "--no-shortcuts"))
 
 
 @contextlib.contextmanager
@@ -134,7 +134,7 @@ def measure(start: Start, seconds: float, sizes: list[int]) -> Figures:
 
 
 def idle_percent(seconds: float) -> list[float]:
-    with askbus_brokered() as system:
+    with askbus_with_broker() as system:
         time.sleep(1)
         return [100 * cores_used([server], seconds) for server in system.servers]
 
@@ -146,6 +146,9 @@ class Contest:
     rivals: dict[str, dict[str, Start]]  # Each rival's clients or settings. In each case the best of them counts.
     sizes: dict[int, str]  # Of sends beyond 64 bytes, with their names.
 
+    def starts(self) -> list[Start]:
+        return [self.askbus, *(start for clients in self.rivals.values() for start in clients.values())]
+
 
 CASES = {
     "send": "Sends a second",
@@ -155,18 +158,15 @@ CASES = {
     "sparse": f"Asks at {SPARSE_RATE} a second, median, µs",
     "cpu": f"CPU for an ask at {SPARSE_RATE} a second, µs",
 }
-CONTESTS = [
-    Contest(
-        "Through a broker",
-        askbus_brokered,
-        {
-            "NATS": nats_setups(C="askbus-nats-c-bench", Go="askbus-nats-go-bench"),
-            "NATS on a bare socket": nats_setups(
-                sleeping="askbus-nats-socket-bench", spinning="askbus-nats-socket-bench --spin"
-            ),
-        },
-        sizes={},
+NATS = {
+    "NATS": nats_setups(C="askbus-nats-c-bench", Go="askbus-nats-go-bench"),
+    "NATS on a bare socket": nats_setups(
+        sleeping="askbus-nats-socket-bench", spinning="askbus-nats-socket-bench --spin"
     ),
+}
+CONTESTS = [
+    Contest("On one host", askbus_with_broker, NATS, sizes={}),
+    Contest("Through a broker", partial(askbus_with_broker, "--no-shortcuts"), NATS, sizes={}),
     Contest(
         "Direct",
         askbus_direct,
@@ -212,12 +212,12 @@ def main() -> None:
     options = parser.parse_args()
 
     panels = []
+    sizes = {start: list(contest.sizes) for contest in CONTESTS for start in contest.starts()}
+    rounds: dict[Start, list[Figures]] = {start: [] for start in sizes}
+    for _ in range(options.rounds):
+        for start in sizes:
+            rounds[start].append(measure(start, options.seconds, sizes[start]))
     for contest in CONTESTS:
-        starts = [contest.askbus, *(start for clients in contest.rivals.values() for start in clients.values())]
-        rounds: dict[Start, list[Figures]] = {start: [] for start in starts}
-        for _ in range(options.rounds):
-            for start in starts:
-                rounds[start].append(measure(start, options.seconds, list(contest.sizes)))
         panels += [print_table(contest, rival, rounds) for rival in contest.rivals]
     print("Idle, the broker uses {:.2f}% of a core and an env {:.2f}%.".format(*idle_percent(5 * options.seconds)))
     if options.chart:

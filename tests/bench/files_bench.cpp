@@ -106,9 +106,9 @@ void run(std::size_t mebibytes) {
   check(fsync(Descriptor(open((scratch / "original").c_str(), O_RDONLY), "open").get()), "fsync");
   measure_speed("plain TCP copy", mebibytes, scratch / "copy",
                 [&] { copy_over_tcp(scratch / "original", scratch / "copy"); });
-  measure_route("fetch, direct", {.listen = "127.0.0.1:0"}, scratch, mebibytes);
+  measure_route("fetch, direct", {.listen = "127.0.0.1:0", .shortcuts = false}, scratch, mebibytes);
   const Broker broker({.listen = "127.0.0.1:0"});
-  measure_route("fetch, through a broker", {.brokers = {broker.address()}}, scratch, mebibytes);
+  measure_route("fetch, through a broker", {.brokers = {broker.address()}, .shortcuts = false}, scratch, mebibytes);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ constexpr auto cases =
 
 std::array<double, cases.size()> measure(const BrokerOptions& options, const Keys& keys) {
   const Broker broker(options);
-  RpcEnv server({.brokers = {broker.address()}, .keys = keys});
+  RpcEnv server({.brokers = {broker.address()}, .keys = keys, .shortcuts = false});
   RpcEnv client({.brokers = {broker.address()}, .keys = keys});
   const RpcEndpointRef sink = client.setup_endpoint_ref(server.setup_endpoint<Sink>("sink").uri());
   const std::string small(64, 'x');

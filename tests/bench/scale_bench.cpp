@@ -45,7 +45,7 @@ struct Bus {
     return envs.emplace_back(EnvOptions{.brokers = {broker.address()}, .ask_timeout = forever, .log = quiet});
   }
 
-  Broker broker{{.listen = "127.0.0.1:0"}};
+  Broker broker{{.listen = "127.0.0.1:0", .shortcuts = false}};
   std::list<RpcEnv> pair;
   RpcEnv& server = join(pair);
   RpcEnv& client = join(pair);

@@ -30,7 +30,7 @@ struct Member : askbus::RpcEndpoint {
 
 int main() try {
   constexpr int in_flight = 16;
-  const askbus::Broker broker({.listen = "127.0.0.1:0"});
+  const askbus::Broker broker({.listen = "127.0.0.1:0", .shortcuts = false});
   const askbus::RpcEnv caller({.brokers = {broker.address()}});
   std::list<askbus::RpcEnv> envs;
 

@@ -46,9 +46,10 @@ askbus_fuzz(body ${errors} ${values} client/src/ask/codec.cpp)
 askbus_fuzz(address ${errors} ${names} common/src/keys/rules.cpp)
 askbus_fuzz(json ${errors} ${values} client/cli/json/from_json.cpp client/cli/json/to_json.cpp)
 askbus_fuzz(broker ${errors} ${names} ${frames} common/src/keys/rules.cpp broker/src/directory.cpp broker/src/groups.cpp
-            broker/src/listing_table.cpp broker/src/news_feed.cpp)
+            broker/src/listing_table.cpp broker/src/news_feed.cpp broker/src/shortcut_grants.cpp)
 askbus_fuzz(session ${errors} ${values} common/src/flow/window.cpp ${blocks}
             client/src/remote/session/session.cpp)
 askbus_fuzz(piece ${errors} ${values} common/src/wire/envelope.cpp ${blocks}
             client/src/remote/inbound/piece_joiner.cpp client/src/remote/session/interleaver.cpp)
+askbus_fuzz(ring ${errors})
 askbus_fuzz(link ${errors} ${names} ${frames} common/src/flow/window.cpp)

@@ -80,7 +80,8 @@ class Links final : InboundLinks {
   };
 
   void step() {
-    const std::size_t action = choose_.below(12);
+    const std::size_t action = choose_.below(13);
+    if (action == 12) return void(directory_.set_tapped(tapped_ = !tapped_));
     if (action == 0) return pass(choose_.below(8) * 500ms);
     if (action == 1) return change_rules();
     if (action == 2 || links_.empty()) {
@@ -154,7 +155,7 @@ class Links final : InboundLinks {
     const std::string_view name = choose_.one_of(names);
     // The ticket tells whose join it is, when a follower is told of it.
     const auto ticket = static_cast<std::uint64_t>(std::ranges::find(all_keys_, from.key) - all_keys_.begin()) + 1;
-    switch (choose_.below(10)) {
+    switch (choose_.below(12)) {
       case 0: return wire::Join{id, GroupKind::service, name, ticket, "", "/user/a", 1};
       case 1: return wire::Join{id, kind, name, ticket};
       case 2: return wire::Follow{id, kind, name, choose_.below(8) < 7 ? default_cluster : "other"};
@@ -164,6 +165,9 @@ class Links final : InboundLinks {
       case 6: return wire::Pong{};
       case 7: return wire::Sync{id};
       case 8: return wire::Gap{choose_.flag() ? choose_.one_of(names) : "", 1 + choose_.below(2), name, id, id};
+      case 9:
+      case 10:
+        return wire::Grant{id, name, 1 + choose_.below(2), "", static_cast<wire::Grant::Status>(choose_.below(3))};
       default: return wire::Members{id};
     }
   }
@@ -187,6 +191,7 @@ class Links final : InboundLinks {
     require(to.admitted, "a link is told nothing before its welcome");
     if (const auto* presence = frame.as<wire::Presence>()) check(to, *presence);
     if (const auto* news = frame.as<wire::Members>()) check(to, *news, frame.payload);
+    if (const auto* grant = frame.as<wire::Grant>()) check(to, *grant);
     if (const auto* gap = frame.as<wire::Gap>()) require(gap->number != 0, "a gap can be confirmed");
   }
 
@@ -197,6 +202,14 @@ class Links final : InboundLinks {
     const Link* const holder = holder_of(presence.name);
     require(holder != nullptr && holder->incarnation == presence.incarnation, "an env that is said to be here is");
     require(may_converse(to, *holder), "an env is located only for those that may converse with it");
+  }
+
+  void check(const Link& to, const wire::Grant& grant) const {
+    if (grant.status != wire::Grant::Status::granted) return;
+    const Link* const peer = holder_of(grant.name);
+    require(peer != nullptr && peer->incarnation == grant.incarnation && may_converse(to, *peer),
+            "a shortcut is granted only between envs that are here and may converse");
+    require(!tapped_, "no shortcut is granted past a tap");
   }
 
   void check(const Link& to, const wire::Members& news, std::string_view members) {
@@ -225,6 +238,7 @@ class Links final : InboundLinks {
   LinkIds ids_;
   std::map<LinkId, Link> links_;
   std::size_t members_told_ = 0;
+  bool tapped_ = false;
   broker::Directory directory_{*this, grace, now_};
 };
 

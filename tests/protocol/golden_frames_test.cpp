@@ -65,11 +65,22 @@ const std::map<SessionHeader::Flag, std::string> flags{
     {SessionHeader::probe, "probe"},     {SessionHeader::answer, "answer"}, {SessionHeader::gap, "gap"},
     {SessionHeader::goodbye, "goodbye"}, {SessionHeader::reset, "reset"},   {SessionHeader::urge, "urge"},
     {SessionHeader::full, "full"},       {SessionHeader::quiet, "quiet"}};
-const std::map<Kind, std::string> kinds{
-    {Kind::send, "send"},      {Kind::ask, "ask"},       {Kind::reply, "reply"}, {Kind::error, "error"},
-    {Kind::cancel, "cancel"},  {Kind::watch, "watch"},   {Kind::stop, "stop"},   {Kind::dead_letter, "dead_letter"},
-    {Kind::pause, "pause"},    {Kind::resume, "resume"}, {Kind::piece, "piece"}, {Kind::hold, "hold"},
-    {Kind::proceed, "proceed"}};
+const std::map<Kind, std::string> kinds{{Kind::send, "send"},       {Kind::ask, "ask"},
+                                        {Kind::reply, "reply"},     {Kind::error, "error"},
+                                        {Kind::cancel, "cancel"},   {Kind::watch, "watch"},
+                                        {Kind::stop, "stop"},       {Kind::dead_letter, "dead_letter"},
+                                        {Kind::pause, "pause"},     {Kind::resume, "resume"},
+                                        {Kind::piece, "piece"},     {Kind::hold, "hold"},
+                                        {Kind::proceed, "proceed"}, {Kind::invitation, "invitation"}};
+const std::map<Grant::Status, std::string> verdicts{{Grant::Status::wanted, "wanted"},
+                                                    {Grant::Status::closed, "closed"},
+                                                    {Grant::Status::granted, "granted"},
+                                                    {Grant::Status::refused, "refused"},
+                                                    {Grant::Status::absent, "absent"}};
+const std::map<Invitation::Step, std::string> steps{{Invitation::Step::offer, "offer"},
+                                                    {Invitation::Step::accept, "accept"},
+                                                    {Invitation::Step::dial_me, "dial_me"},
+                                                    {Invitation::Step::cancel, "cancel"}};
 
 std::string fields_of_greeting(const auto& it) {
   return field("version", it.version) + word("role", roles.at(it.role)) + field("name", it.name) +
@@ -85,7 +96,7 @@ std::string fields_of_join(const Join& it) {
 
 std::string describe(const Hello& it) {
   return "hello" + fields_of_greeting(it) + field("timeout_ms", it.timeout_ms) + field("features", it.features) +
-         field("heartbeat_ms", it.heartbeat_ms);
+         field("heartbeat_ms", it.heartbeat_ms) + field("ticket", it.ticket);
 }
 std::string describe(const Welcome& it) {
   return "welcome" + fields_of_greeting(it) + field("principal", it.principal) + field("features", it.features);
@@ -142,6 +153,11 @@ std::string describe(const Gap& it) {
          field("count", it.count) + field("publication", it.publication) + field("number", it.number);
 }
 
+std::string describe(const Grant& it) {
+  return "grant" + field("id", it.id) + field("name", it.name) + field("incarnation", it.incarnation) +
+         field("principal", it.principal) + word("verdict", verdicts.at(it.status));
+}
+
 std::string describe_returned(std::string_view messages) {
   std::string words;
   for (detail::Reader in(messages); !in.at_end();) {
@@ -174,8 +190,14 @@ std::pair<std::string, std::string> read_body(const Envelope& envelope) {
     reader.next();
     return {word("body", cli::to_json(envelope.body)), std::string(reader->body)};
   }
+  if (envelope.kind == Kind::invitation) {
+    const auto it = decode_body<Invitation>(envelope.body);
+    return {word("step", steps.at(it.step)) + field("ticket", it.ticket) + field("host", it.host) +
+                field("ring", it.ring) + field("address", it.address) + field("key", it.key),
+            std::string(encode_body(it).view())};
+  }
   if (envelope.kind == Kind::pause) {
-    const Load it = decode_body<wire::Load>(envelope.body);
+    const auto it = decode_body<Load>(envelope.body);
     return {field("percent", it.percent) + field("hard_percent", it.hard_percent) + field("progress", it.progress) +
                 field("awaiting", it.awaiting),
             std::string(encode_body(it).view())};

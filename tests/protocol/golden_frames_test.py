@@ -28,12 +28,15 @@ FRAMES = {kind: (name, words(r"^\[8, ([^]]*)\]") if name == "session" else re.fi
 EXTRAS = {name: re.findall(r"\w+", fields) for name, fields in re.findall(r"^\| (\w+) \| then `(.*)` \|", PAGE, re.M)}
 ENVELOPES = {kind: row[0] for kind, row in table("Kind | Name | Uses").items()}
 STATUSES = {status: row[0] for status, row in table("`status` | Name").items()}
+VERDICTS = {verdict: row[0] for verdict, row in table("`verdict` | Name").items()}
+STEPS = {step: row[0] for step, row in table("`step` | Name").items()}
 FLAGS = {flag: row[0] for flag, row in table("Flag | Name").items()}
 ROLES = {int(role): name for role, name in re.findall(r"(\d) (\w+)", re.search(r"\| `role` \| (.*?)\.", PAGE)[1])}
 GROUPS = {0: "service", 1: "topic", 2: "envs"}
 ENVELOPE = words(r"^\[kind, (.*headers)\]")
 ROUTE = words(r"^route = \[(.*)\]")
 LOAD = words(r"`\[(percent, .*?)\]`")
+INVITATION = words(r"`\[(step, .*?)\]`")
 CODES = words(r"^The codes are ([^.]*) and") + words(r"^The codes are [^.]* and (.*)\.")
 
 
@@ -49,7 +52,7 @@ def line(name, fields):
     def shown(key, value):
         if key == "flags":
             return "+".join(word for flag, word in FLAGS.items() if value & flag)
-        if names := {"role": ROLES, "status": STATUSES, "group": GROUPS}.get(key):
+        if names := {"role": ROLES, "status": STATUSES, "group": GROUPS, "verdict": VERDICTS, "step": STEPS}.get(key):
             return names[value]
         if key == "body":
             return value and as_json(msgpack.unpackb(value))
@@ -87,6 +90,8 @@ def envelopes(values):
             fields |= failure(fields.pop("body"))
         elif ENVELOPES[kind] == "pause":
             fields |= zip(LOAD, msgpack.unpackb(fields.pop("body")))
+        elif ENVELOPES[kind] == "invitation":
+            fields |= zip(INVITATION, msgpack.unpackb(fields.pop("body")))
         fields["traceparent"] = headers.get("traceparent")
         messages = run(headers.get("returned", b""))
         returned = (f" returned={number}:{as_json(msgpack.unpackb(body))}" for number, body in messages)
@@ -133,7 +138,7 @@ class GoldenFrames(unittest.TestCase):
         lines = [each for title, means, _ in golden_frames() if title.startswith("frame") for each in means]
         kinds = {name for name, _ in FRAMES.values()} | set(ENVELOPES.values())
         self.assertEqual({each.split()[0] for each in lines}, kinds | {"member"})
-        for key, names in ("role", ROLES), ("status", STATUSES), ("flags", FLAGS):
+        for key, names in ("role", ROLES), ("status", STATUSES), ("flags", FLAGS), ("verdict", VERDICTS), ("step", STEPS):
             used = "+".join(re.findall(rf" {key}=(\S+)", "\n".join(lines))).split("+")
             self.assertEqual(set(used), set(names.values()))
 

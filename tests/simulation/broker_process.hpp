@@ -10,13 +10,24 @@ namespace askbus::simulation {
 /// The broker's real Directory, forwarding between simulated links.
 class BrokerProcess final : public Process {
  public:
-  BrokerProcess(FakeNetwork& network, Machine& machine)
+  /// With `is_tapped`, a tap keeps coming and going.
+  BrokerProcess(FakeNetwork& network, Machine& machine, bool is_tapped)
       : Process(network, machine, wire::Role::broker, true),
-        directory_(*this, BrokerOptions().reconnect_grace, world().now()) {}
+        directory_(*this, BrokerOptions().reconnect_grace, world().now()),
+        next_tap_(is_tapped ? world().now() + world().up_to(4s) : never) {}
 
  private:
   void begin_turn() override { directory_.tick(world().now()); }
-  TimePoint end_turn() override { return directory_.tick(world().now()); }
+
+  TimePoint end_turn() override {
+    if (world().now() >= next_tap_) {
+      has_tap_ = !has_tap_;
+      world().trace(self().name, has_tap_ ? " IS TAPPED" : " loses its tap");
+      next_tap_ = world().now() + world().up_to(has_tap_ ? 300ms : 4s);
+      directory_.set_tapped(has_tap_);
+    }
+    return std::min(directory_.tick(world().now()), next_tap_);
+  }
 
   void on_hello(LinkId link, const LinkInfo& env) override { directory_.on_hello(link, env); }
 
@@ -33,6 +44,8 @@ class BrokerProcess final : public Process {
   }
 
   broker::Directory directory_;
+  TimePoint next_tap_;
+  bool has_tap_ = false;
 };
 
 }  // namespace askbus::simulation

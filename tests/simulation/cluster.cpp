@@ -4,9 +4,10 @@
 
 namespace askbus::simulation {
 
-Cluster::Cluster(World& world, Tamper tamper, Traffic traffic)
+Cluster::Cluster(World& world, Tamper tamper, Traffic traffic, Shortcuts shortcuts)
     : world_(world),
       has_groups_(traffic == Traffic::groups),
+      has_shortcuts_(shortcuts == Shortcuts::on),
       network_(world, std::move(tamper), traffic == Traffic::heavy) {
   std::vector<std::string> addresses;
   for (int left = world.one_of({has_groups_ ? 1 : 0, 1, 1, 2, 2, 3}); left > 0; --left) {
@@ -15,8 +16,9 @@ Cluster::Cluster(World& world, Tamper tamper, Traffic traffic)
   }
   const std::array names{"ada", "bob", "cyd", "dan"};
   for (const char* name : std::span(names).first(world.one_of<std::size_t>({2, 2, 2, 3, 3, 4}))) {
-    const Machine& machine = *envs_.emplace_back(&network_.add_machine(name));
-    EnvOptions& options = options_[name] = {.name = name};
+    Machine& machine = *envs_.emplace_back(&network_.add_machine(name));
+    if (has_shortcuts_) machine.host = world.below(2);
+    EnvOptions& options = options_[name] = {.name = name, .shortcuts = has_shortcuts_};
     const bool first = envs_.size() == 1;  // Anybody can reach it.
     if (first || !world.one_in(6)) options.brokers = addresses;
     if (first ? addresses.empty() || world.one_in(2) : world.one_in(2)) options.listen = machine.address();
@@ -55,7 +57,7 @@ void Cluster::start(Machine& machine) {
     world_.trace(machine.name, " has ", options.brokers.size(), " brokers and an inbox limit of ",
                  options.inbox_limit.messages, options.listen.empty() ? "" : ", and listens");
   } else {
-    machine.process = std::make_shared<BrokerProcess>(network_, machine);
+    machine.process = std::make_shared<BrokerProcess>(network_, machine, has_shortcuts_ && !world_.one_in(3));
   }
   machine.process->post([] {});
 }

@@ -10,11 +10,14 @@ enum class Traffic : std::uint8_t {
   heavy,   ///< Large messages and floods, on paths that are narrow or long.
 };
 
+/// With shortcuts, the envs are on two hosts and keep chatting, and taps call their sessions back to the brokers.
+enum class Shortcuts : std::uint8_t { off, on };
+
 /// The machines of one run. The seed decides how many there are, which envs listen or use the brokers, and the
 /// limits of their inboxes.
 class Cluster {
  public:
-  Cluster(World& world, Tamper tamper, Traffic traffic);
+  Cluster(World& world, Tamper tamper, Traffic traffic, Shortcuts shortcuts);
   ~Cluster();
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
@@ -26,6 +29,7 @@ class Cluster {
   ServiceAudit& service_audit() { return service_audit_; }
 
   [[nodiscard]] bool has_groups() const { return has_groups_; }
+  [[nodiscard]] bool has_shortcuts() const { return has_shortcuts_; }
 
   /// How many it has, in the envs that are running.
   [[nodiscard]] std::size_t members_of(std::string_view service) const;
@@ -58,6 +62,7 @@ class Cluster {
  private:
   World& world_;
   const bool has_groups_;
+  const bool has_shortcuts_;
   Audit audit_{world_};
   TopicAudit topic_audit_{world_, audit_};
   ServiceAudit service_audit_{world_, audit_};

@@ -23,6 +23,11 @@ std::string describe_news(const wire::Frame& frame) {
   if (const auto* settled = frame.as<wire::Settled>())
     return concat("settled ", settled->id, " in term ", settled->term);
   if (const auto* gap = frame.as<wire::Gap>()) return concat("gap of ", gap->count, " in ", gap->topic, ", ", gap->env);
+  if (const auto* grant = frame.as<wire::Grant>()) {
+    constexpr std::array verdicts{"wanted", "closed", "granted", "refused", "absent"};
+    return concat("shortcut ", grant->id, " to ", grant->name, ": ",
+                  verdicts.at(static_cast<std::size_t>(grant->status)));
+  }
   const auto* news = frame.as<wire::Members>();
   if (news == nullptr) return frame.as<wire::Sync>() != nullptr ? "sync" : "heard";
   std::string text = concat("members for ", news->id, ":");
@@ -50,13 +55,15 @@ Path& FakeNetwork::path(const Machine& from, const Machine& to) {
   return way;
 }
 
-std::shared_ptr<Socket> FakeNetwork::connect(Process& owner, const std::string& address) {
+std::shared_ptr<Socket> FakeNetwork::connect(Process& owner, const std::string& address, bool is_ring) {
   Machine& here = owner.machine();
   Machine& there = machines_.at(address);
   auto socket = sockets_.emplace_back(std::make_shared<Socket>(Socket{&here, &there, &owner}));
-  if (there.process && there.process->listens() && world_.now() >= path(here, there).refusing) {
+  socket->is_ring = is_ring;
+  if (there.process && (is_ring || (there.process->listens() && world_.now() >= path(here, there).refusing))) {
     socket->far_end =
         sockets_.emplace_back(std::make_shared<Socket>(Socket{&there, &here, there.process.get(), socket}));
+    sockets_.back()->is_ring = is_ring;
   }
   return socket;
 }
@@ -71,7 +78,7 @@ void FakeNetwork::send(const std::shared_ptr<Socket>& socket, std::string frame)
   if (frame.empty()) return;
 
   const Path& way = path(*socket->here, *socket->there);
-  if (now < std::max(way.muted, way.erratic) && may_be_mishandled(frame)) {
+  if (!socket->is_ring && now < std::max(way.muted, way.erratic) && may_be_mishandled(frame)) {
     if (now < way.muted || world_.one_in(4)) {
       if (world_.tracing()) world_.trace(socket->here->name, " > ", socket->there->name, " DROPPED ", describe(frame));
       return;
@@ -87,11 +94,11 @@ void FakeNetwork::send(const std::shared_ptr<Socket>& socket, std::string frame)
 
 TimePoint FakeNetwork::room_at(const Socket& socket) {
   const Path& way = path(*socket.here, *socket.there);
-  return way.rate == 0 ? TimePoint() : way.busy - time_to_carry(way, way.buffer);
+  return way.rate == 0 || socket.is_ring ? TimePoint() : way.busy - time_to_carry(way, way.buffer);
 }
 
 void FakeNetwork::close(Socket& socket, bool tell) {
-  if (tell && !socket.cut) deliver(socket.far_end, in_order(socket), {});
+  if ((tell || socket.is_ring) && !socket.cut) deliver(socket.far_end, in_order(socket), {});
   socket.owner = nullptr;
   socket.cut = true;
   std::erase_if(sockets_, [&](const auto& each) { return each.get() == &socket; });
@@ -106,13 +113,14 @@ void FakeNetwork::close_all(const Process& owner, bool tell) {
 void FakeNetwork::cut(const Machine& first, const Machine& second, bool tell_second) {
   for (const auto& socket : sockets_) {
     const bool on_first = socket->here == &first && socket->there == &second;
-    if (!on_first && (socket->here != &second || socket->there != &first)) continue;
+    if (socket->is_ring || (!on_first && (socket->here != &second || socket->there != &first))) continue;
     socket->cut = true;
     if (on_first || tell_second) deliver(socket, world_.now() + world_.up_to(1ms), {});
   }
 }
 
 TimePoint FakeNetwork::in_order(Socket& from, std::size_t bytes) {
+  if (from.is_ring) return world_.now() + 5us;
   Path& way = path(*from.here, *from.there);
   if (way.rate != 0) way.busy = std::max(world_.now(), way.busy) + time_to_carry(way, bytes);
   const TimePoint arrival =

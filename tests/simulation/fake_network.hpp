@@ -14,6 +14,7 @@ class Process;
 struct Machine {
   std::string name;
   std::shared_ptr<Process> process = {};
+  std::uint64_t host = 0;  ///< Those with the same can share a ring.
 
   [[nodiscard]] std::string address() const { return name + ":1"; }
 };
@@ -27,6 +28,7 @@ struct Socket {
   bool cut = false;
   LinkId link = {};
   TimePoint last_arrival = {};
+  bool is_ring = false;  ///< No fault of a path touches it, and its end is always noticed.
 };
 
 /// How the way from one machine to another stands. Each fault lasts until its time.
@@ -55,7 +57,7 @@ class FakeNetwork {
   Machine& add_machine(std::string name);
   Path& path(const Machine& from, const Machine& to);
 
-  std::shared_ptr<Socket> connect(Process& owner, const std::string& address);
+  std::shared_ptr<Socket> connect(Process& owner, const std::string& address, bool is_ring);
   void send(const std::shared_ptr<Socket>& socket, std::string frame);
 
   /// When the socket will next take a frame. send() itself never refuses one.
@@ -67,6 +69,8 @@ class FakeNetwork {
 
   /// Breaks the connections between two machines, and loses what is in them. `first` is told at once.
   void cut(const Machine& first, const Machine& second, bool tell_second);
+
+  std::size_t shortcuts_used = 0;  ///< Counted at each end that has got envelopes by one.
 
  private:
   TimePoint in_order(Socket& from, std::size_t bytes = 0);

@@ -8,7 +8,7 @@ Process::Process(FakeNetwork& network, Machine& machine, wire::Role role, bool l
       self_{.role = role,
             .name = machine.name,
             .incarnation = world().new_incarnation(),
-            .features = role == wire::Role::broker ? wire::broker_features : wire::env_features},
+            .features = role == wire::Role::broker ? wire::broker_features | wire::shortcuts : wire::env_features},
       listens_(listens) {
   world().trace(self_.name, "#", self_.incarnation, " STARTS");
 }
@@ -71,14 +71,22 @@ void Process::drain(Link& link) {
   link.queue.drain(world().now(), [&](std::string& each) { return transmit(link, each); });
 }
 
-LinkId Process::start_dialling(const std::string& address) {
+LinkId Process::start_dialling(const std::string& address, std::uint64_t ticket, bool is_ring) {
   const LinkId id = link_ids_.next();
-  links_[id].address = address;
+  links_[id] = {.address = address, .ticket = ticket, .is_ring = is_ring};
   return id;
 }
 
-void Process::stop_dialling(LinkId id) {
-  if (const auto socket = links_.extract(id).mapped().socket) network_.close(*socket);
+void Process::close_link(LinkId id) {
+  const auto entry = links_.extract(id);
+  if (!entry || !entry.mapped().socket) return;
+  Link& link = entry.mapped();
+  if (link.ticket != 0) {
+    link.queue.drop_window();
+    drain(link);
+    say(link.socket, wire::Bye{});
+  }
+  if (!link.address.empty()) network_.close(*link.socket);
 }
 
 void Process::wake_at(TimePoint time) {
@@ -119,13 +127,16 @@ void Process::read(const std::shared_ptr<Socket>& socket, const std::string& byt
   if (found == links_.end()) return read_stranger(socket, frame);
 
   Link& link = found->second;
-  link.heard = world().now();
+  const Duration silence = world().now() - std::exchange(link.heard, world().now());
   link.said_silent = false;
   if (const auto* welcome = frame.as<wire::Welcome>()) {
     link.up = true;
     link.pause = {};
     link.queue.use_window();
-    on_welcome(id, LinkInfo::from(*welcome));
+    LinkInfo far_end = LinkInfo::from(*welcome);
+    far_end.ticket = link.ticket;
+    far_end.round_trip = silence;
+    on_welcome(id, far_end);
   } else if (const auto* rejection = frame.as<wire::Reject>()) {
     break_off(id, {*parse_error_code(rejection->code), std::string(rejection->text)});
   } else if (frame.as<wire::Bye>() != nullptr) {
@@ -143,7 +154,8 @@ void Process::read_stranger(const std::shared_ptr<Socket>& socket, const wire::F
   const auto* hello = frame.as<wire::Hello>();
   if (hello == nullptr) return say(socket, wire::Reject{.code = "unreachable", .text = "it does not know this link"});
   socket->link = link_ids_.next();
-  links_[socket->link] = {.socket = socket, .heard = world().now()};
+  links_[socket->link] = {
+      .socket = socket, .heard = world().now(), .ticket = hello->ticket, .is_ring = socket->is_ring};
   on_hello(socket->link, LinkInfo::from(*hello));
 }
 
@@ -158,14 +170,16 @@ void Process::tick_links() {
     }
     if (now < link.due) continue;
     link.due = now + (link.up || link.address.empty() ? defaults_.heartbeat : defaults_.heartbeat / 4);
+    if (link.is_ring && link.socket) continue;  // It has no heartbeats.
     if (!link.socket) {
-      link.socket = network_.connect(*this, link.address);
+      link.socket = network_.connect(*this, link.address, link.is_ring);
       link.socket->link = id;
       link.heard = now;
       say(link.socket, wire::Hello{.name = self_.name,
                                    .incarnation = self_.incarnation,
                                    .features = self_.features,
-                                   .heartbeat_ms = wire::to_milliseconds(defaults_.heartbeat)});
+                                   .heartbeat_ms = wire::to_milliseconds(defaults_.heartbeat),
+                                   .ticket = link.ticket});
     } else if (now - link.heard >= defaults_.peer_timeout) {
       silent.push_back(id);
     } else if (!link.address.empty() || now - link.heard >= defaults_.peer_timeout / 5) {
@@ -178,7 +192,7 @@ void Process::tick_links() {
 }
 
 TimePoint Process::silent_at(const Link& link) const {
-  return link.up && !link.said_silent ? link.heard + 2 * defaults_.heartbeat : never;
+  return link.up && !link.said_silent && !link.is_ring ? link.heard + 2 * defaults_.heartbeat : never;
 }
 
 void Process::say(const std::shared_ptr<Socket>& socket, const wire::Header& header) {

@@ -51,8 +51,10 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
   /// In on_down(): how long the link had not been heard.
   [[nodiscard]] Duration silence() const { return silence_; }
 
-  LinkId start_dialling(const std::string& address);
-  void stop_dialling(LinkId id);
+  LinkId start_dialling(const std::string& address, std::uint64_t ticket = 0, bool is_ring = false);
+  void close_link(LinkId id);
+  [[nodiscard]] bool is_ring(LinkId id) const { return links_.at(id).is_ring; }
+  [[nodiscard]] FakeNetwork& network() const { return network_; }
   [[nodiscard]] World& world() const { return network_.world(); }
 
  private:
@@ -65,6 +67,8 @@ class Process : public InboundLinks, public std::enable_shared_from_this<Process
     Duration pause = {};
     bool said_silent = false;
     LinkQueue<std::string> queue = {};
+    std::uint64_t ticket = 0;
+    bool is_ring = false;
   };
 
   void wake_at(TimePoint time);

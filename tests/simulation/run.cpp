@@ -8,8 +8,8 @@ namespace {
 
 class Run {
  public:
-  Run(World& world, Tamper tamper, Traffic traffic)
-      : world_(world), traffic_(traffic), cluster_(world, std::move(tamper), traffic) {}
+  Run(World& world, Tamper tamper, Traffic traffic, Shortcuts shortcuts)
+      : world_(world), traffic_(traffic), cluster_(world, std::move(tamper), traffic, shortcuts) {}
 
   Report play(Weather weather) {
     world_.run_until(world_.now() + world_.one_of<Duration>({0s, 3s}));  // Young brokers are less sure of absence.
@@ -33,7 +33,8 @@ class Run {
             .posted = audit_.letters().size(),
             .ran = count(&Letter::runs),
             .returned = count(&Letter::returned),
-            .to_groups = cluster_.topic_audit().count() + cluster_.service_audit().count()};
+            .to_groups = cluster_.topic_audit().count() + cluster_.service_audit().count(),
+            .shortcuts_used = cluster_.network().shortcuts_used};
   }
 
  private:
@@ -54,7 +55,16 @@ class Run {
       time = end + (weather == Weather::wild ? world_.up_to(Storms::recovery) : Storms::recovery);
       if (weather == Weather::cut_off) time += Storms::recovery;  // Sessions have to be opened anew.
     }
+    if (cluster_.has_shortcuts()) plan_chat(time);
     world_.run_until(time + 300ms);
+  }
+
+  void plan_chat(TimePoint end) {
+    for (TimePoint time = world_.now(); time < end; time += world_.up_to(150ms)) {
+      world_.at(time, [this, env = cluster_.envs()[world_.below(cluster_.envs().size())]] {
+        Cluster::in_env(*env, [this](Application& application) { post_burst(application); });
+      });
+    }
   }
 
   void plan_traffic(TimePoint start, Duration span) {
@@ -221,9 +231,10 @@ class Run {
 
 }  // namespace
 
-Report run(std::uint64_t seed, Traffic traffic, Weather weather, Tamper tamper, std::ostream* trace) {
+Report run(std::uint64_t seed, Traffic traffic, Weather weather, Tamper tamper, std::ostream* trace,
+           Shortcuts shortcuts) {
   World world(seed, trace);
-  return Run(world, std::move(tamper), traffic).play(weather);
+  return Run(world, std::move(tamper), traffic, shortcuts).play(weather);
 }
 
 }  // namespace askbus::simulation

@@ -17,18 +17,19 @@ std::optional<std::uint64_t> number_from_environment(const char* name) {
 }
 
 /// Fails the test for each of the first few seeds that break a promise, and returns the totals.
-Report run_seeds(Traffic traffic, Weather weather) {
+Report run_seeds(Traffic traffic, Weather weather, Shortcuts shortcuts = Shortcuts::off) {
   const std::optional<std::uint64_t> only = number_from_environment("ASKBUS_SEED");
   const std::uint64_t usual = test::short_or_full(traffic == Traffic::plain    ? 2'000
                                                   : traffic == Traffic::groups ? 1'000
                                                                                : 400,
                                                   100'000) /
-                              (test::sanitized ? 20 : 1);
+                              (test::sanitized ? 20 : 1) / (shortcuts == Shortcuts::on ? 4 : 1);
   const std::uint64_t last = only.value_or(number_from_environment("ASKBUS_SEEDS").value_or(usual));
   Report total;
   int failures = 0;
   for (std::uint64_t seed = only.value_or(1); seed <= last && failures < 10; ++seed) {
-    const Report report = run(seed, traffic, weather, {}, only ? &std::cout : nullptr);
+    const Report report = run(seed, traffic, weather, {}, only ? &std::cout : nullptr, shortcuts);
+    total.shortcuts_used += report.shortcuts_used;
     total.posted += report.posted;
     total.ran += report.ran;
     total.returned += report.returned;
@@ -40,7 +41,8 @@ Report run_seeds(Traffic traffic, Weather weather) {
                   << testing::UnitTest::GetInstance()->current_test_info()->name() << "'";
   }
   std::cout << total.posted << " messages were posted, " << total.ran << " ran, and " << total.returned
-            << " came back as dead letters; " << total.to_groups << " more went to topics and services\n";
+            << " came back as dead letters; " << total.to_groups << " more went to topics and services; "
+            << total.shortcuts_used << " ends of shortcuts were used\n";
   return total;
 }
 
@@ -80,6 +82,26 @@ TEST(Simulation, EveryMessageInPiecesIsAccountedForWhateverHappens) {
   EXPECT_GT(run_seeds(Traffic::heavy, Weather::wild).ran, 0);
 }
 
+TEST(Simulation, NothingIsLostOnAndOffShortcutsWhileFaultsKeepWithinBounds) {
+  EXPECT_GT(run_seeds(Traffic::plain, Weather::bounded, Shortcuts::on).shortcuts_used, 0);
+}
+
+TEST(Simulation, EveryMessageOnAShortcutIsAccountedForWhateverHappens) {
+  EXPECT_GT(run_seeds(Traffic::plain, Weather::wild, Shortcuts::on).shortcuts_used, 0);
+}
+
+TEST(Simulation, GroupsLoseNothingOnAndOffShortcuts) {
+  EXPECT_GT(run_seeds(Traffic::groups, Weather::bounded, Shortcuts::on).shortcuts_used, 0);
+}
+
+TEST(Simulation, EveryPublicationOnAShortcutArrivesOrIsMissedWhateverHappens) {
+  EXPECT_GT(run_seeds(Traffic::groups, Weather::wild, Shortcuts::on).shortcuts_used, 0);
+}
+
+TEST(Simulation, NothingInPiecesIsLostOnAndOffShortcuts) {
+  EXPECT_GT(run_seeds(Traffic::heavy, Weather::bounded, Shortcuts::on).shortcuts_used, 0);
+}
+
 // Rare in a sweep: links that close, and brokers that answer, while only one side of a session has opened.
 TEST(Simulation, NothingIsLostOrReorderedWhileASessionIsHalfOpen) {
   for (const std::uint64_t seed : {9'546, 18'957, 33'637, 37'320}) {
@@ -99,7 +121,7 @@ TEST(Simulation, ASubscriberThatFrozeBeforeItsSessionOpenedHoldsUpNobody) {
 TEST(Simulation, ASeedReplaysItsRunExactly) {
   const auto trace_of = [](std::uint64_t seed) {
     std::ostringstream trace;
-    run(seed, Traffic::groups, Weather::wild, {}, &trace);
+    run(seed, Traffic::groups, Weather::wild, {}, &trace, seed % 2 == 0 ? Shortcuts::on : Shortcuts::off);
     return trace.str();
   };
   std::set<std::string> traces;

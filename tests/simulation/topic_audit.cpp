@@ -33,6 +33,7 @@ void TopicAudit::received(std::uint64_t reader, std::size_t number, std::string_
   if (const std::size_t before = std::exchange(state.latest[publication.publisher.incarnation], number);
       before > number)
     audit_.fail(Promise::publications_once, "p", number, " has arrived after p", before);
+  if (state.patterns.empty()) state.received_early.insert(number);
   if (!state.patterns.empty() && audit_.is_healthy(publication.publisher) && audit_.is_healthy(state.env))
     audit_.check_wait(publication.time, "p", number);
 }
@@ -95,7 +96,8 @@ void TopicAudit::check_books(std::uint64_t number, const Reader& reader) {
 bool TopicAudit::lacks_an_unconfirmed_one(const Reader& reader, const std::string& pattern) const {
   for (std::size_t index = 0; index < publications_.size(); ++index) {
     const Publication& publication = publications_[index];
-    if (publication.unconfirmed && matches(pattern, publication.topic) && !reader.received.contains(index + 1))
+    if (publication.unconfirmed && matches(pattern, publication.topic) &&
+        (!reader.received.contains(index + 1) || reader.received_early.contains(index + 1)))
       return true;
   }
   return false;

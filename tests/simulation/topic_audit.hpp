@@ -42,6 +42,9 @@ class TopicAudit {
     std::map<std::uint64_t, std::size_t> latest = {};  ///< By publisher.
     std::map<std::string, std::uint64_t> exact = {};   ///< By topic.
     std::map<std::string, TimePoint> warned = {};      ///< When it last got an inexact Missed, by topic or pattern.
+
+    /// While it had no subscription. They have come by an old one, of which the next knows nothing.
+    std::set<std::size_t> received_early = {};
   };
 
   void check_books(std::uint64_t number, const Reader& reader);

@@ -7,10 +7,11 @@
 
 namespace askbus::test {
 
-/// A broker in this process that can be stopped and started again on its port, and envs on it.
+/// A broker in this process that can be stopped and started again on its port, and envs on it. Unless
+/// it is told otherwise it allows no shortcuts, which would hide what becomes of it.
 class Bus {
  public:
-  explicit Bus(BrokerOptions options = {.reconnect_grace = {}}) : options_(std::move(options)) {
+  explicit Bus(BrokerOptions options = {.reconnect_grace = {}, .shortcuts = false}) : options_(std::move(options)) {
     options_.listen = "127.0.0.1:0";
     options_.log = no_log;
     start();

@@ -1,4 +1,4 @@
-// Runs one test in one env, direct and brokered.
+// Runs one test in one env, direct, brokered, and on both kinds of shortcut.
 #pragma once
 
 #include <askbus/askbus.hpp>
@@ -6,13 +6,9 @@
 
 #include <gtest/gtest.h>
 
+#include "support/route.hpp"
+
 namespace askbus::test {
-
-enum class Route : std::uint8_t { local, direct, brokered };
-
-inline std::ostream& operator<<(std::ostream& out, Route route) {
-  return out << (route == Route::local ? "local" : route == Route::direct ? "direct" : "brokered");
-}
 
 inline void no_log(LogLevel /*level*/, std::string_view /*line*/) {}
 
@@ -26,6 +22,7 @@ class Routes : public testing::TestWithParam<Route> {
     if (!server_) {
       if (GetParam() == Route::direct) server_options.listen = "127.0.0.1:0";
       server_ = start(server_options);
+      if (client_ && on_shortcut_at_once) move_to(GetParam(), *client_, server_->name());
     }
     return *server_;
   }
@@ -37,11 +34,16 @@ class Routes : public testing::TestWithParam<Route> {
 
   /// One more env, with the same way to the server as the client has.
   std::unique_ptr<RpcEnv> start(EnvOptions options) {
-    if (GetParam() == Route::brokered) {
+    keep_to(GetParam(), options);
+    // So that the server has no address, and its URIs look as they do through a broker.
+    if (GetParam() == Route::introduced && options.name != server_options.name) options.listen = "127.0.0.1:0";
+    if (GetParam() >= Route::brokered) {
       if (!broker_) broker_ = std::make_unique<Broker>(BrokerOptions{.listen = "127.0.0.1:0", .reconnect_grace = {}});
       options.brokers = {broker_->address()};
     }
-    return std::make_unique<RpcEnv>(std::move(options));
+    auto env = std::make_unique<RpcEnv>(std::move(options));
+    if (server_ && on_shortcut_at_once) move_to(GetParam(), *env, server_->name());
+    return env;
   }
 
   /// The URI by which the client reaches `path` in the server.
@@ -62,6 +64,9 @@ class Routes : public testing::TestWithParam<Route> {
   EnvOptions server_options{.name = "server", .log = no_log};
   EnvOptions client_options{.name = "client", .log = no_log};
 
+  /// False for a test that must see the first contact.
+  bool on_shortcut_at_once = true;
+
  private:
   std::unique_ptr<Broker> broker_;
   std::unique_ptr<RpcEnv> server_;
@@ -70,9 +75,11 @@ class Routes : public testing::TestWithParam<Route> {
 
 }  // namespace askbus::test
 
-/// Runs a suite that derives from Routes on all three routes, or on the two that cross the network.
-#define ON_EVERY_ROUTE(Suite)                                                                      \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Route::local, Route::direct, Route::brokered), \
-                           testing::PrintToStringParamName())
-#define ON_REMOTE_ROUTES(Suite) \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Route::direct, Route::brokered), testing::PrintToStringParamName())
+#define ON_ROUTES(Suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(__VA_ARGS__), testing::PrintToStringParamName())
+
+/// These run a suite on all routes, on those between two envs, or on the two kinds of listener.
+#define ON_EVERY_ROUTE(Suite) \
+  ON_ROUTES(Suite, Route::local, Route::direct, Route::brokered, Route::ring, Route::introduced)
+#define ON_REMOTE_ROUTES(Suite) ON_ROUTES(Suite, Route::direct, Route::brokered, Route::ring, Route::introduced)
+#define ON_ENV_AND_BROKER(Suite) ON_ROUTES(Suite, Route::direct, Route::brokered)

@@ -125,8 +125,8 @@ class AName : public testing::Test {
 
   /// They all have the port of the first.
   Process& start_broker(const std::string& host, const Words& options = {}) {
-    Process& broker =
-        brokers.emplace_back(merged(Words{program("askbus-broker"), "--listen", host + ":" + port} + options));
+    Process& broker = brokers.emplace_back(
+        merged(Words{program("askbus-broker"), "--no-shortcuts", "--listen", host + ":" + port} + options));
     const std::string ready = line_with(broker, "ready ");
     port = ready.substr(ready.rfind(':') + 1);
     return broker;

@@ -45,7 +45,9 @@ class Target : public testing::TestWithParam<Route> {
     raise_descriptor_limit();
     const Words serve{program("askbus"), "echo", "--name", "echo"};
     if (GetParam() == Route::brokered) {
-      address = broker.emplace(capped(descriptors, {program("askbus-broker"), "--listen", "127.0.0.1:0"})).ready();
+      address =
+          broker.emplace(capped(descriptors, {program("askbus-broker"), "--no-shortcuts", "--listen", "127.0.0.1:0"}))
+              .ready();
       echo.emplace(capped(descriptors, serve + Words{"--broker", address})).ready();
     } else {
       address = echo.emplace(capped(descriptors, serve + Words{"--listen", "127.0.0.1:0"})).ready();
@@ -117,7 +119,7 @@ class Target : public testing::TestWithParam<Route> {
 };
 
 using BadInput = Target<2048>;
-ON_REMOTE_ROUTES(BadInput);
+ON_ENV_AND_BROKER(BadInput);
 
 TEST_P(BadInput, ThatIsCutShortAtAnyByteEndsOnlyItsOwnLinkOrSession) {
   const std::string hello(wire::encode_frame(RawLink::hello("cut")).view());
@@ -287,7 +289,7 @@ TEST_P(BadInput, CannotAnswerOrAcknowledgeAnAskThatWentToAnotherEnv) {
 TEST_P(BadInput, OfAThousandSilentConnectionsKeepsNobodyOut) { EXPECT_EQ(silent_crowd().size(), 1000); }
 
 using Limit = Target<2048>;
-ON_REMOTE_ROUTES(Limit);
+ON_ENV_AND_BROKER(Limit);
 
 TEST_P(Limit, OnTheTimeToSayHelloCutsAllButLinks) {
   const TimePoint start = std::chrono::steady_clock::now();
@@ -339,7 +341,7 @@ TEST_P(Limit, OnTheOpenAsksAndWatchesOfOneEnvRefusesOnlyThatEnv) {
 }
 
 using FewDescriptors = Target<256>;
-ON_REMOTE_ROUTES(FewDescriptors);
+ON_ENV_AND_BROKER(FewDescriptors);
 
 TEST_P(FewDescriptors, AllowSoManyLinksAndTheNextIsToldWhy) {
   const std::size_t others = broker ? 2 : 1;
@@ -395,8 +397,9 @@ TEST(NoDescriptors, FailADialWithTheCauseWhereverTheyRunOut) {
 TEST(LinkLimit, KeepsItsLastTenthForKeysWithFewLinks) {
   const Scratch scratch;
   for (const char* name : {"broker", "greedy", "modest"}) generate_keys(scratch / name);
-  Process broker(capped(60, {program("askbus-broker"), "--listen", "127.0.0.1:0", "--key", scratch / "broker.key",
-                             "--allow", scratch / "greedy.pub", scratch / "modest.pub"}));  // So 30 links.
+  Process broker(
+      capped(60, {program("askbus-broker"), "--no-shortcuts", "--listen", "127.0.0.1:0", "--key",
+                  scratch / "broker.key", "--allow", scratch / "greedy.pub", scratch / "modest.pub"}));  // So 30 links.
   const std::string address = broker.ready();
   std::list<RpcEnv> envs;
   const auto connect_as = [&](const std::string& key) {

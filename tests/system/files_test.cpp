@@ -63,7 +63,7 @@ class FileCommands : public testing::Test {
 
   void start_server(const Words& command) { server.emplace(command).ready(); }
   void start_broker(const std::string& listen) {
-    address = broker.emplace(Words{program("askbus-broker"), "--listen", listen}).ready();
+    address = broker.emplace(Words{program("askbus-broker"), "--no-shortcuts", "--listen", listen}).ready();
   }
 
   void kill_and_restart_broker() {

@@ -79,7 +79,7 @@ void send_many_parts(zmq::socket_t& socket) {
 class Target : public testing::TestWithParam<Route> {
  protected:
   void start(const Words& flags = {}) {
-    const Words serve = GetParam() == Route::brokered ? Words{program("askbus-broker")}
+    const Words serve = GetParam() == Route::brokered ? Words{program("askbus-broker"), "--no-shortcuts"}
                                                       : Words{program("askbus"), "echo", "--name", "echo"};
     target.emplace(merged(serve + Words{"--listen", "127.0.0.1:0"} + flags));
     const std::string line = line_with(*target, "ready ");
@@ -134,7 +134,7 @@ class HostilePeer : public Target {
  private:
   zmq::context_t context_;
 };
-ON_REMOTE_ROUTES(HostilePeer);
+ON_ENV_AND_BROKER(HostilePeer);
 
 TEST_P(HostilePeer, ThatPingsInABurstAndResetsEndsNothing) {
   const std::string burst = repeated(repeated(short_part(wire::Ping{}), 20) + zmtp_ping, 500);
@@ -229,6 +229,24 @@ TEST_P(HostilePeer, ThatFloodsWithValidFramesIsSlowedAndLosesNone) {
   EXPECT_LT(peak_memory(*target), 128 * mib);
 }
 
+using HostileReaders = HostilePeer;
+ON_ROUTES(HostileReaders, Route::brokered);
+
+TEST_P(HostileReaders, ThatAreSentLargeFramesAndReadNoneHoldLittleInAll) {
+  constexpr int readers = 20;
+  for (int count = 0; count < readers; ++count) new_link();
+  RawLink& sender = new_link();
+  const std::string from = concat("raw-", readers + 1);
+  const std::string payload(15 * mib, 'x');
+  for (int count = 0; count < (sanitized ? 1 : 4) * readers; ++count) {
+    const std::string to = concat("raw-", 1 + (count % readers));
+    sender.say(wire::SessionHeader{.from = from, .from_incarnation = 7, .to = to, .to_incarnation = 7, .token = 1},
+               payload);
+  }
+  await_pong(sender);
+  EXPECT_LT(peak_memory(*target), 400 * mib);
+}
+
 TEST_P(HostilePeer, ThatDescribesItselfAtLengthInItsHandshakeIsCut) {
   const std::string greeting = RawLink::handshake().substr(0, 64);
   const std::string ready = RawLink::handshake().substr(66) + "\5About\0\x80\0\0"s + std::string(8 * mib, 'x');
@@ -283,7 +301,7 @@ TEST(SlowFrame, IsNotBlamedForWhatTheProgramAllocatesMeanwhile) {
 }
 
 using HostilePeerWithAKey = Target;
-ON_REMOTE_ROUTES(HostilePeerWithAKey);
+ON_ENV_AND_BROKER(HostilePeerWithAKey);
 
 TEST_P(HostilePeerWithAKey, IsCutForAMessageOfManyParts) {
   const Scratch scratch;

@@ -185,8 +185,9 @@ TEST_F(Ls, ShowsEachEnvsTreeWithTheTypesAndFieldsThatItHandles) {
     send shop.Restock
     /user/till/supplier
       ask  shop.Ponder -> nil
+  session with buyer: broker
 )";
-  EXPECT_EQ(run(askbus({"ls", "--timeout", "1m"})), printed("env buyer\n" + tree));
+  EXPECT_EQ(run(askbus({"ls", "--timeout", "1m"})), printed("env buyer\n  session with shop: broker\n" + tree));
   EXPECT_EQ(run({program("askbus"), "ls", "--timeout", "1m", "shop@" + shop.address()}), printed(tree));
   EXPECT_THAT(run(askbus({"ls", "--timeout", "1m", "--limit", "1", "shop"})).out, HasSubstr("(and 1 more endpoints)"));
   EXPECT_EQ(run(through_jq(".envs[1].endpoints[0].handles[0].fields[1]", askbus({"ls", "--timeout", "1m", "--json"}))),
@@ -236,8 +237,9 @@ TEST_F(Top, GivesRatesSinceItsLastLookAsJson) {
 TEST_F(Top, FitsItsTerminalAndExitsQuietlyWhenItsReaderHasGone) {
   for (int count = 0; count < 50; ++count) shop.setup_endpoint<Supplier>(concat("supplier-", count));
   const Words top = askbus({"top", "--interval", "10ms", "--timeout", "1m", "--color", "never"});
-  const std::string screen = run(on_terminal("rows 12 cols 40", top + Words{"--count", "1"})).out;
-  EXPECT_THAT(screen, MatchesRegex("ready [^\n]*\n\x1b\\[H\x1b\\[J([^\n]{0,40}\r\n){10}and [0-9]+ more\r\n"));
+  const std::string screen = run(on_terminal("rows 15 cols 40", top + Words{"--count", "1"})).out;
+  EXPECT_THAT(screen, MatchesRegex("ready [^\n]*\n\x1b\\[H\x1b\\[J([^\n]{0,40}\r\n){10}and [0-9]+ "
+                                   "more\r\n\r\nSESSION\r\nbuyer - shop  broker\r\n"));
   EXPECT_THAT(run(in_shell(R"("$@" | head -n 1)", top)),
               FieldsAre(0, HasSubstr("envs: 2"), MatchesRegex("ready [^\n]*\n")));
 }
@@ -250,7 +252,7 @@ TEST_F(Ping, TimesBrokersEnvsEndpointsAndMembersHoweverBusy) {
   member.ready();
   const Words ping = askbus({"ping", "--count", "2", "--interval", "1ms", "--timeout", "1m"});
   const auto twice = [](const std::string& words) {
-    return FieldsAre(0, MatchesRegex("(" + words + " in [0-9.]+[um]?s\n){2}"), "");
+    return FieldsAre(0, MatchesRegex("(" + words + " in [0-9.]+[um]?s( \\((broker|direct)\\))?\n){2}"), "");
   };
   EXPECT_THAT(run(ping), twice("broker " + address + ": joined"));
   EXPECT_THAT(run(ping + Words{"shop"}), twice("askbus://shop: answered"));

@@ -17,6 +17,8 @@ Options::Options(CLI::App& app, EnvOptions& env) : app_(app), env_(env) {
   connecting(app.add_flag("--insecure", env.insecure,
                           "Allow addresses beyond loopback, with no encryption or authentication"));
   connecting(app.add_flag("!--no-spin", env.spin, "Sleep between messages even when traffic is dense"));
+  connecting(
+      app.add_flag("!--no-shortcuts", env.shortcuts, "Keep busy sessions on the broker, and out of shared memory"));
   connecting(app.add_option("--key", env.keys.secret, "This side's secret key, from `askbus keygen`"))
       ->type_name("FILE")
       ->envname("ASKBUS_KEY");

@@ -96,7 +96,8 @@ void Traffic::take_envelope(std::uint64_t time_us, const wire::SessionHeader& he
     case Kind::pause:
     case Kind::resume: std::swap(event.from.path, event.to.path); break;  // Their target is in the env that speaks.
     case Kind::hold:
-    case Kind::proceed: return;
+    case Kind::proceed:
+    case Kind::invitation: return;
     default: break;
   }
   show_(event);

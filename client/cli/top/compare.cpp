@@ -60,7 +60,8 @@ EnvReport compare_env(const std::string& name, const Inspection* before, const I
           .queued = now.queued,
           .endpoint_count = now.endpoint_count,
           .endpoints = compare_endpoints(before, now),
-          .dead_letters = now.dead_letters};
+          .dead_letters = now.dead_letters,
+          .sessions = routes_in(now)};
 }
 
 }  // namespace

@@ -78,6 +78,17 @@ Table::Row row_for(const std::string& name, const EndpointReport& endpoint) {
                       static_cast<double>(endpoint.queued + endpoint.unanswered), endpoint.handled_rate.value_or(0)}};
 }
 
+/// Both envs of a pair tell of it, and it gets one row.
+Table table_of_sessions(const Report& report) {
+  std::map<std::pair<std::string, std::string>, std::string> routes;
+  for (const EnvReport& env : report.envs) {
+    for (const auto& [peer, route] : env.sessions) routes.try_emplace(std::minmax(env.name, peer), route);
+  }
+  Table table({"SESSION"});
+  for (const auto& [pair, route] : routes) table.add({{pair.first + " - " + pair.second}, route});
+  return table;
+}
+
 /// The most rows that each table may have, if they are to share `rows` lines with their headings.
 std::size_t fair_share(const std::vector<const Table*>& tables, std::size_t rows) {
   const auto fits = [&](std::size_t most) {
@@ -113,7 +124,8 @@ std::vector<std::string> draw(const Report& report, std::size_t rows, std::size_
   }
 
   std::vector lines{shortened(report.time + "  envs: " + std::to_string(report.envs.size()), columns)};
-  const std::vector<const Table*> tables{&envs, &endpoints, &stuck, &dead};
+  const Table sessions = table_of_sessions(report);
+  const std::vector<const Table*> tables{&envs, &endpoints, &stuck, &dead, &sessions};
   const std::size_t most = fair_share(tables, rows - 1);
   for (const Table* table : tables) table->draw(lines, most, columns, colour);
   return lines;

@@ -34,8 +34,9 @@ struct EnvReport {
   std::uint64_t endpoint_count = 0;
   std::vector<EndpointReport> endpoints;
   std::vector<Inspection::DeadLetters> dead_letters;
+  std::vector<PeerRoute> sessions;
   ASKBUS_FIELDS(name, error, stats, handled_rate, error_rate, failed_ask_rate, bytes_received_rate, bytes_sent_rate,
-                queued, endpoint_count, endpoints, dead_letters);
+                queued, endpoint_count, endpoints, dead_letters, sessions);
 };
 
 struct Report {

@@ -2,6 +2,7 @@
 
 #include "ask/exceptions.hpp"
 #include "ask/mail.hpp"
+#include "exec/prompt_send.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -71,6 +72,7 @@ void DeadLetters::publish(const std::string& target, const Payload& message, con
     return type.ends_with('.') ? message.name.starts_with(type) : message.name == type;
   };
   if (std::ranges::any_of(exempt_, fits)) return;
+  PromptSend::hand_over();
   remember(target, message.name, why.code());
   ++count_;
   if (const auto executor = subscribed_ ? executor_.lock() : nullptr) {

@@ -4,6 +4,7 @@
 #include "ask/current_turn.hpp"
 #include "ask/exceptions.hpp"
 #include "ask/runtime.hpp"
+#include "exec/prompt_send.hpp"
 #include "thread.hpp"
 
 namespace askbus::detail {
@@ -54,6 +55,7 @@ bool FutureState::wait(Duration limit) {
   }
   if (done_) return poll();
   runtime()->refuse_if_inherited();
+  PromptSend::hand_over();
 
   const auto unblock = [](LocalSender* endpoint) { endpoint->set_blocked(nullptr); };
   const std::unique_ptr<LocalSender, decltype(unblock)> blocked(current_turn().sender);  // A test's engine may throw.

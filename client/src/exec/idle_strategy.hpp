@@ -45,6 +45,7 @@ class IdleHook {
 
   /// Sends what this thread has posted: see PromptSend.
   virtual void send_posted() noexcept = 0;
+  virtual void wake_loop() = 0;
 
   /// Whether only idle workers poll, and something else will notice if they stop. An idle worker takes whatever work
   /// is left lying, so meanwhile no other need wake up to look for any.

@@ -5,7 +5,7 @@
 namespace askbus::detail {
 
 /// Around the posting of a message. If that would wake the poll loop, this thread sends the message itself at the end
-/// of the scope, which saves a wake-up. The thread must hold no lock of askbus there, and must not block within it.
+/// of the scope, which saves a wake-up. The thread must hold no lock of askbus there.
 class PromptSend {
  public:
   explicit PromptSend(IdleHook* hook) : thread_(this_thread()), is_outermost_(thread_.sends_for == nullptr) {
@@ -19,6 +19,12 @@ class PromptSend {
   }
   PromptSend(const PromptSend&) = delete;
   PromptSend& operator=(const PromptSend&) = delete;
+
+  /// Before anything that may block within the scope.
+  static void hand_over() {
+    ThisThread& thread = this_thread();
+    if (std::exchange(thread.has_posted, false)) thread.sends_for->wake_loop();
+  }
 
  private:
   ThisThread& thread_;

@@ -43,6 +43,12 @@ void InputGuard::Source::delivered(int descriptor, std::uint64_t bytes, bool end
   if (has_held && ends_message) guard_.update(found->second);
 }
 
+void InputGuard::Source::greeted(int descriptor, std::uint64_t bytes) {
+  const auto found = ids_.find(descriptor);
+  if (found != ids_.end() && !guard_.connections_.at(found->second).intake.has_delivered())
+    delivered(descriptor, bytes, true);
+}
+
 void InputGuard::Source::drained() {
   if (sampled_.empty()) return;
   for (const auto& [id, read] : std::exchange(sampled_, {})) {

@@ -40,6 +40,9 @@ class InputGuard {
     /// `bytes` is the size of a part on the wire.
     void delivered(int descriptor, std::uint64_t bytes, bool ends_message);
 
+    /// For a first frame, which delivered() may have counted for an earlier connection with its descriptor.
+    void greeted(int descriptor, std::uint64_t bytes);
+
     /// The socket has no whole message left.
     void drained();
 

@@ -43,9 +43,10 @@ void IoThread::mark(zmq::message_t& frame) {
 zmq::message_t IoThread::parking_frame() {
   const auto park = [](void* /*data*/, void* hint) {
     IoThread& self = *static_cast<IoThread*>(hint);
-    if (on_io_thread()) {
+    for (bool stays = on_io_thread(); stays; stays = self.kept_parked_) {
       self.parking_ = Parking::parked;
       self.kept_parked_.wait(true);
+      self.parking_ = Parking::soon;  // Before it looks again, since whoever has just seen it parked counts on that.
     }
     self.parking_ = Parking::no;
   };

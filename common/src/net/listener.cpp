@@ -17,6 +17,9 @@ Duration check_interval_for(const LinkInfo& link) {
   return std::clamp<Duration>(link.heartbeat / 4, 20ms, silence_check_interval);
 }
 
+/// Shortcuts come and go as a matter of course.
+LogLevel level_for(const LinkInfo& link) { return link.ticket != 0 ? LogLevel::debug : LogLevel::info; }
+
 void check_hello(const wire::Hello& hello) {
   if (hello.version != wire::protocol_version) {
     throw Error(ErrorCode::invalid_argument,
@@ -150,7 +153,7 @@ void Listener::say_bye() {
 void Listener::part_from(LinkId id, const Link& link, std::string_view why) {
   if (!gone_.contains(id)) router_.flush(link.connection);
   send(id, wire::encode_frame(wire::Bye{}).view());
-  loop_.log.info("link of ", quote(link.info.name), " ended: ", why);
+  loop_.log.write(level_for(link.info), "link of ", quote(link.info.name), " ended: ", why);
   if (link.admitted) loop_.meter.link_ended(loop_.meter.left);
 }
 
@@ -211,6 +214,7 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   const LinkId id = loop_.link_ids.next();
   const int descriptor = zmq_msg_get(whole.handle(), ZMQ_SRCFD);
   if (!router_.reaper().link_opened(descriptor)) gone_[id] = now_;
+  router_.note_greeting(whole);
   ++links_by_principal_[info.principal];
   links_[id] = {.connection = connection,
                 .key = std::string(zap_ ? ZapHandler::key_of(whole) : ""),
@@ -220,7 +224,7 @@ void Listener::on_hello(const std::string& connection, const wire::Hello& hello,
   next_silence_check_ = std::min(next_silence_check_, now_ + check_interval_for(info));
   by_connection_[connection] = id;
   by_descriptor_.emplace(descriptor, id);
-  loop_.log.info("link of ", quote(info.name), " opened", origin_of(whole, info));
+  loop_.log.write(level_for(info), "link of ", quote(info.name), " opened", origin_of(whole, info));
   if (info.role == wire::Role::env) return handler_.on_hello(id, info);
   waiting_taps_.insert(id);
 }
@@ -326,7 +330,7 @@ void Listener::close(LinkId id, std::string_view why, bool on_purpose) {
   if (found == links_.end()) return;
   const LinkInfo info = found->second.info;
   if (found->second.admitted) loop_.meter.link_ended(on_purpose ? loop_.meter.left : loop_.meter.lost);
-  loop_.log.info("link of ", quote(info.name), " ended: ", why);
+  loop_.log.write(level_for(info), "link of ", quote(info.name), " ended: ", why);
   forget(id);
   if (info.role == wire::Role::env) handler_.on_closed(id, info, on_purpose);
 }

@@ -136,10 +136,10 @@ void Router::drain(const std::string& connection, Queue& queue) {
 }
 
 Sent Router::send_now(const std::string& connection, zmq::message_t& frame) {
-  zmq::message_t address(connection.data(), connection.size());
-  if (const Sent sent = socket_.send(address, true); sent != Sent::yes) return sent;
-  meter_.sent(frame.size());
-  return socket_.send(frame);
+  const std::size_t size = frame.size();
+  const Sent sent = socket_.send_to(connection, frame);
+  if (sent == Sent::yes) meter_.sent(size);
+  return sent;
 }
 
 }  // namespace askbus::net

@@ -49,6 +49,7 @@ class Router {
   [[nodiscard]] std::size_t vital_backlog(const std::string& connection) const;
 
   /// Drops what is queued for the connection.
+  void note_greeting(zmq::message_t& frame) { socket_.note_greeting(frame); }
   void forget(const std::string& connection);
 
   HandshakeReaper& reaper() { return reaper_; }

@@ -5,18 +5,20 @@
 #include <atomic>
 #include <utility>
 
+#include "wire/frame.hpp"
+
 namespace askbus::net {
 
 // Loans use these two on libzmq's threads, and may outlast the socket.
 struct SendLimit::Shared {
   Descriptor room{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"};
-  std::atomic<std::size_t> extra = 0;
+  std::atomic<std::size_t> bytes = 0;
 };
 
 struct SendLimit::Queue {
   std::shared_ptr<Shared> shared;
   std::atomic<std::size_t> frames = 0;
-  std::atomic<std::size_t> extra = 0;
+  std::atomic<std::size_t> bytes = 0;
   std::atomic<bool> awaits_room = false;
 };
 
@@ -25,17 +27,18 @@ class SendLimit::Loan {
  public:
   Loan(zmq::message_t frame, std::shared_ptr<Queue> queue) : frame_(std::move(frame)), queue_(std::move(queue)) {
     constexpr std::size_t overhead = 320;  // This, libzmq's records of it, and the allocator's.
-    const std::size_t extra = queue_->frames++ < max_frames ? 0 : frame_.size() + overhead;
-    queue_->extra += extra;
-    queue_->shared->extra += extra;
-    extra_ = extra;
+    const std::size_t bytes = frame_.size() + overhead;
+    ++queue_->frames;
+    queue_->bytes += bytes;
+    queue_->shared->bytes += bytes;
+    bytes_ = bytes;
   }
 
   ~Loan() {
-    const std::size_t extra = extra_;
-    queue_->extra -= extra;
-    queue_->shared->extra -= extra;
-    if (--queue_->frames <= max_frames / 2 && queue_->awaits_room.exchange(false))
+    const std::size_t bytes = bytes_;
+    queue_->shared->bytes -= bytes;
+    const bool has_few_bytes = (queue_->bytes -= bytes) <= max_bytes / 2;
+    if (--queue_->frames <= max_frames / 2 && has_few_bytes && queue_->awaits_room.exchange(false))
       eventfd_write(queue_->shared->room.get(), 1);
   }
 
@@ -49,7 +52,7 @@ class SendLimit::Loan {
   std::shared_ptr<Queue> queue_;
 
   // Written last and read first, which orders the hand-over to libzmq's I/O thread where ThreadSanitizer can see it.
-  std::atomic<std::size_t> extra_;
+  std::atomic<std::size_t> bytes_;
 };
 
 SendLimit::SendLimit(Poller& poller, std::function<void()> on_room)
@@ -62,7 +65,7 @@ SendLimit::SendLimit(Poller& poller, std::function<void()> on_room)
 
 SendLimit::~SendLimit() { poller_.forget(shared_->room.get()); }
 
-bool SendLimit::admit(std::string_view routing_id, bool in_burst) {
+bool SendLimit::admit(std::string_view routing_id, std::size_t size, bool in_burst) {
   if (queues_.size() >= prune_at_) {  // Nothing says which ids have gone.
     std::erase_if(queues_, [](const auto& each) { return each.second->frames == 0; });
     prune_at_ = (2 * queues_.size()) + 64;
@@ -70,10 +73,15 @@ bool SendLimit::admit(std::string_view routing_id, bool in_burst) {
   std::shared_ptr<Queue>& queue = queues_[std::string(routing_id)];
   if (!queue) queue = std::make_shared<Queue>(shared_);
   admitted_ = queue;
-  if (queue->frames < max_frames) return true;
-  if (in_burst && queue->extra < max_extra && shared_->extra < max_total_extra) return true;
+  const auto has_room = [&] {
+    const std::size_t total = shared_->bytes;
+    if (total + size > max_total_bytes)
+      return queue->frames == 0 && (size <= wire::max_frame_size(0) || total < max_total_bytes / 2);
+    return in_burst ? queue->bytes < max_bytes_in_a_burst : queue->frames < max_frames && queue->bytes < max_bytes;
+  };
+  if (has_room()) return true;
   queue->awaits_room = true;
-  return queue->frames < max_frames;  // It may have emptied before the flag was set.
+  return has_room();  // It may have emptied before the flag was set.
 }
 
 void SendLimit::charge(zmq::message_t& frame) {

@@ -20,10 +20,11 @@ class SendLimit {
  public:
   /// For each connection.
   static constexpr std::size_t max_frames = 64;
+  static constexpr std::size_t max_bytes = 4 * mib;
+  static constexpr std::size_t max_bytes_in_a_burst = 48 * mib;
 
-  /// In a burst, for the frames past those: of one connection, and of all.
-  static constexpr std::size_t max_extra = 48 * mib;
-  static constexpr std::size_t max_total_extra = 64 * mib;
+  /// For all of them. One that holds nothing may still have a frame of ordinary size.
+  static constexpr std::size_t max_total_bytes = 128 * mib;
 
   /// `on_room` is called when a connection that was full has room again.
   SendLimit(Poller& poller, std::function<void()> on_room);
@@ -32,7 +33,7 @@ class SendLimit {
   SendLimit& operator=(const SendLimit&) = delete;
 
   /// Whether the connection may be given another frame.
-  bool admit(std::string_view routing_id, bool in_burst);
+  bool admit(std::string_view routing_id, std::size_t size, bool in_burst);
 
   /// Has `frame` count for the connection that was last admitted, until libzmq frees it.
   void charge(zmq::message_t& frame);

@@ -158,9 +158,18 @@ bool Socket::drop_rest(const zmq::message_t& part) {
   return true;
 }
 
+void Socket::note_greeting(zmq::message_t& frame) {
+  guard_.greeted(zmq_msg_get(frame.handle(), ZMQ_SRCFD), size_on_wire(frame, is_encrypted_));
+}
+
+Socket::Sent Socket::send_to(const std::string& routing_id, zmq::message_t& frame) {
+  if (!send_limit_->admit(routing_id, frame.size(), parts_since_drained_ >= SendLimit::max_frames)) return Sent::full;
+  zmq::message_t address(routing_id.data(), routing_id.size());
+  const Sent sent = send(address, true);
+  return sent == Sent::yes ? send(frame) : sent;
+}
+
 Socket::Sent Socket::send(zmq::message_t& part, bool more) {
-  const bool in_burst = parts_since_drained_ >= SendLimit::max_frames;
-  if (send_limit_ && more && !send_limit_->admit(part.to_string_view(), in_burst)) return Sent::full;
   if (!more) io_thread_.learn_from(part);
   if (send_limit_ && !more) send_limit_->charge(part);
   const int flags = more ? ZMQ_DONTWAIT | ZMQ_SNDMORE : ZMQ_DONTWAIT;

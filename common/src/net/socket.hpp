@@ -72,6 +72,12 @@ class Socket {
   /// Leaves `part` as it was, unless it is sent. After `full`, the caller sees to it that the socket is read again.
   Sent send(zmq::message_t& part, bool more = false);
 
+  /// The same for a socket that listens.
+  Sent send_to(const std::string& routing_id, zmq::message_t& frame);
+
+  /// That frame is the first of its connection. The reports on the descriptor's earlier ones have been read.
+  void note_greeting(zmq::message_t& frame);
+
   [[nodiscard]] bool readable();
   void revisit() { poller_.revisit(descriptor_); }
 

@@ -127,22 +127,25 @@ Node& Cluster::start_broker() {
 }
 
 Node& Cluster::start_peer(const std::string& name, const std::string& advertise) {
-  return nodes_.emplace_back(name, options.brokers.empty() ? own_address() : "",
-                             [name, advertise, brokers = options.brokers](const std::string& listen) {
-                               std::vector<std::string> command{program("fault-peer"), name, listen, advertise};
-                               command.insert(command.end(), brokers.begin(), brokers.end());
-                               return command;
-                             });
+  return nodes_.emplace_back(
+      name, options.brokers.empty() || route == Route::introduced ? own_address() : "",
+      [name, advertise, route = concat(static_cast<int>(route)), brokers = options.brokers](const std::string& listen) {
+        std::vector<std::string> command{program("fault-peer"), name, listen, advertise, route};
+        command.insert(command.end(), brokers.begin(), brokers.end());
+        return command;
+      });
 }
 
 RpcEnv& Cluster::env() { return env_ ? *env_ : env_.emplace(options); }
 
-std::string Cluster::uri(const Node& peer, const std::string& endpoint) {
-  return Uri{peer.name(), peer.address(), "/user/" + endpoint}.to_string();
+std::string Cluster::uri(const Node& peer, const std::string& endpoint) const {
+  return Uri{peer.name(), is_shortcut(route) ? "" : peer.address(), "/user/" + endpoint}.to_string();
 }
 
 RpcEndpointRef Cluster::find(const Node& peer, const std::string& endpoint) {
-  return env().setup_endpoint_ref(uri(peer, endpoint));
+  RpcEndpointRef ref = env().setup_endpoint_ref(uri(peer, endpoint));
+  move_to(route, env(), peer.name());
+  return ref;
 }
 
 void Cluster::check_peak_memory() const {

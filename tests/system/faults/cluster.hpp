@@ -91,12 +91,13 @@ class Cluster : public testing::Test {
   /// It starts when it is first used, with `options`.
   RpcEnv& env();
 
-  [[nodiscard]] static std::string uri(const Node& peer, const std::string& endpoint = "counter");
+  [[nodiscard]] std::string uri(const Node& peer, const std::string& endpoint = "counter") const;
   RpcEndpointRef find(const Node& peer, const std::string& endpoint = "counter");
 
   /// Holds each process to the bound that overload must not take it past.
   void check_peak_memory() const;
 
+  Route route = Route::brokered;    ///< If it is a shortcut, the envs take it.
   EnvOptions options = settings();  ///< Its `brokers` are also those of the peers.
 
  private:
@@ -109,7 +110,8 @@ class Cluster : public testing::Test {
 class RoutedCluster : public Cluster, public testing::WithParamInterface<Route> {
  protected:
   RoutedCluster() {
-    if (GetParam() == Route::brokered) start_broker();
+    keep_to(route = GetParam(), options);
+    if (route != Route::direct) start_broker();
   }
 };
 

@@ -80,7 +80,7 @@ class FaultsOfFanOut : public RoutedCluster {
   double allocated_before_ = 0;
 };
 
-ON_REMOTE_ROUTES(FaultsOfFanOut);
+ON_ENV_AND_BROKER(FaultsOfFanOut);
 
 TEST_P(FaultsOfFanOut, AnEnvThatFloodsManyFrozenPeersStaysSmall) {
   for (const Node* crowd : crowds) crowd->freeze();

@@ -175,7 +175,7 @@ class FaultsOfSlowLinks : public ShapedCluster {
   }
 };
 
-ON_REMOTE_ROUTES(FaultsOfSlowLinks);
+ON_ENV_AND_BROKER(FaultsOfSlowLinks);
 
 TEST_P(FaultsOfSlowLinks, SmallAsksPassALargeMessageAt1Mbit) { send_a_large_message(slow(1)); }
 TEST_P(FaultsOfSlowLinks, SmallAsksPassALargeMessageAt10Mbit) { send_a_large_message(slow(10)); }
@@ -253,7 +253,7 @@ class FaultsOfLongLinks : public ShapedCluster {
   RpcEndpointRef counter_;
 };
 
-ON_REMOTE_ROUTES(FaultsOfLongLinks);
+ON_ENV_AND_BROKER(FaultsOfLongLinks);
 
 TEST_P(FaultsOfLongLinks, SendsFillHalfOfAFastLink) {
   start(fast, 512);

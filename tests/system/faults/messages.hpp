@@ -18,6 +18,7 @@ inline constexpr Duration ample = 2min;
 inline EnvOptions settings() {
   EnvOptions options;
   options.log = [](LogLevel /*level*/, std::string_view /*line*/) {};
+  options.shortcuts = false;  // Or the faults of brokers and links would pass the traffic by.
   if (full()) return options;
   options.heartbeat = 100ms;
   options.reconnect_grace = options.peer_timeout = options.connect_timeout = ample;

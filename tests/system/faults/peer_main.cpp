@@ -1,4 +1,4 @@
-// fault-peer NAME LISTEN ADVERTISE [BROKER...]: an env for the fault tests to kill, freeze and flood.
+// fault-peer NAME LISTEN ADVERTISE ROUTE [BROKER...]: an env for the fault tests to kill, freeze and flood.
 //
 // It serves two Counters, /user/counter and /user/stalled. It obeys one command a line of standard input, answers each
 // with the count of messages that it has sent, and returns from main when the input ends.
@@ -25,6 +25,7 @@
 #include <thread>
 
 #include "counter.hpp"
+#include "support/route.hpp"
 
 namespace askbus::test::faults {
 namespace {
@@ -155,7 +156,8 @@ int main(int argc, char** argv) try {
   options.name = arguments.at(0);
   options.listen = arguments.at(1);
   options.advertise = arguments.at(2);
-  options.brokers.assign(arguments.begin() + 3, arguments.end());
+  askbus::test::keep_to(static_cast<askbus::test::Route>(std::stoi(arguments.at(3))), options);
+  options.brokers.assign(arguments.begin() + 4, arguments.end());
   askbus::raise_descriptor_limit();
 
   faults::Peer peer(options);

@@ -26,6 +26,7 @@ class Window : public testing::Test {
   Window() {
     never_give_up(options);
     options.heartbeat = 100ms;
+    options.shortcuts = false;
     options.brokers = {broker->address()};
   }
 

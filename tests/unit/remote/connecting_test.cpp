@@ -138,6 +138,7 @@ using NetworkHooks = Routes;
 ON_REMOTE_ROUTES(NetworkHooks);
 
 TEST_P(NetworkHooks, RunOnceASessionOnBothSidesWhenTheClientLeaves) {
+  on_shortcut_at_once = false;
   Events at_server(server());
   server().setup_endpoint<Greeter>("greeter");
   for (int session = 0; session < 2; ++session) {
@@ -146,6 +147,7 @@ TEST_P(NetworkHooks, RunOnceASessionOnBothSidesWhenTheClientLeaves) {
     {
       Events at_visitor(*visitor);
       for (int i = 0; i < 3; ++i) greet(*visitor, uri("/user/greeter"));
+      move_to(GetParam(), *visitor, server().name());
       EXPECT_EQ(at_visitor.expect<Connected>().peer, server().id());
       at_visitor.expect_no_more();
     }

@@ -184,7 +184,7 @@ TEST_P(InspectingAnEnv, WorksWhileEveryWorkerIsBlocked) {
   EXPECT_THAT(seen.endpoints.back().work,
               ElementsAre(FieldsAre("string", testing::_, "ask test.Order to " + uri("/user/blocker"))));
   EXPECT_EQ(seen.stats.sessions, is_local() ? 0 : 1);
-  EXPECT_EQ(seen.stats.links.up, is_local() ? 0 : 1);
+  EXPECT_EQ(seen.stats.links.up, (is_local() ? 0 : 1) + (is_shortcut(GetParam()) ? 1 : 0));
   stop();
 }
 

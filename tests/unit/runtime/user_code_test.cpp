@@ -174,6 +174,7 @@ TEST(PollLease, IsNotLentToAThreadThatMayWaitLongerForACoreThanTheLoopDoes) {
   using Round = detail::PollLease::Round;
   struct Loop : detail::PollLease::Owner {
     Round go_round_borrowed(TimePoint /*now*/) override { return Round::busy; }
+    void go_round_once(std::span<const int> /*bells*/, TimePoint /*now*/) override {}
     void take_back() override {}
   } loop;
   detail::PollLease lease;

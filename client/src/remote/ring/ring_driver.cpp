@@ -72,6 +72,10 @@ void RingDriver::answer_bell(int bell) {
   }
 }
 
+void RingDriver::answer_all_bells() {
+  for (auto& [id, entry] : links_) entry.link.answer_bell();
+}
+
 bool RingDriver::sleep() {
   for (auto& [id, entry] : links_) entry.link.sleep();
   return std::ranges::none_of(links_, [](const auto& each) {

@@ -46,6 +46,7 @@ class RingDriver final : public LinkDriver {
 
   /// That descriptor has woken another than the Poller.
   void answer_bell(int bell);
+  void answer_all_bells();
 
   /// Has the next frame of each ring wake somebody. Returns false if there is work already.
   [[nodiscard]] bool sleep();

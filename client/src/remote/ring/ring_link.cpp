@@ -4,6 +4,11 @@
 
 namespace askbus::detail {
 
+RingLink::~RingLink() {
+  writer_.close();
+  shutdown(socket_.get(), SHUT_RDWR);  // A child of this process may have the socket too.
+}
+
 bool RingLink::send(std::string_view header, std::string_view payload) {
   constexpr std::size_t most_waiting = wire::largest_window;
   const std::size_t size = header.size() + payload.size();

@@ -19,7 +19,7 @@ class RingLink {
         memory_(file),
         writer_(memory_.ring(has_made_file)),
         reader_(memory_.ring(!has_made_file)) {}
-  ~RingLink() { writer_.close(); }
+  ~RingLink();
   RingLink(const RingLink&) = delete;
   RingLink& operator=(const RingLink&) = delete;
 

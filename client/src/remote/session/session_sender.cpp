@@ -74,7 +74,7 @@ void SessionSender::send_control(wire::Envelope envelope, TimePoint now) {
   }
   if (control_.count > 0 && control_.size() + envelope.returned.size() >= wire::full_frame && session_.is_open())
     send_now(std::exchange(control_, {}), now, true);
-  control_.add(envelope);
+  control_.add(envelope, envelope.kind == wire::Kind::invitation ? Importance::none : Importance::mail);
 }
 
 void SessionSender::flush_control(TimePoint now) {

@@ -31,10 +31,12 @@ TimePoint Shortcut::tick(TimePoint now) {
   deadline_ = is_used ? never : std::min(deadline_, now + 2 * options_.heartbeat);
   if (now >= deadline_) {
     close("the session has gone another way", true, now);
-  } else if (now >= policy_.idle_at() && parts_.routing.routes().size() > 1) {
-    close("it is idle", false, now);
+  } else if (policy_.take_idleness(now)) {
+    // It is given up only for a way that works. A broker's answer shows that, where a frozen one's link would not.
+    if (leave_) leave_->ask_again();
+    if (!leave_ && parts_.routing.routes().size() > 1) close("it is idle", false, now);
   }
-  return stage_ == Stage::open ? std::min(deadline_, std::max(policy_.idle_at(), now + options_.heartbeat)) : never;
+  return stage_ == Stage::open ? std::min(deadline_, policy_.next_look()) : never;
 }
 
 void Shortcut::begin(TimePoint now) {
@@ -72,6 +74,8 @@ void Shortcut::on_denied_by(LinkId broker, TimePoint now) {
 
 void Shortcut::obey(ShortcutLeave::Verdict verdict, TimePoint now) {
   if (verdict == ShortcutLeave::Verdict::granted) invite(now);
+  if (verdict == ShortcutLeave::Verdict::confirmed && stage_ == Stage::open && policy_.is_idle(now))
+    close("it is idle", false, now);
   if (verdict == ShortcutLeave::Verdict::withdrawn) close("a broker does not allow it", false, now);
 }
 
@@ -90,21 +94,27 @@ void Shortcut::take_invitation(std::string_view body, TimePoint now) {
   const auto invitation = wire::decode_body<wire::Invitation>(body);
   if (shared_.driver == nullptr || invitation.ticket == 0) return;
   if (invitation.step == Step::offer && !leads_) {
-    if (stage_ != Stage::none) close("its env has made a new offer", false, now);
-    take_terms(invitation);
-    if (!ask_for_leave(now)) return say(Step::cancel);
-    if (!leave_) invite(now);
+    return take_offer(invitation, now);
   }
   if (stage_ == Stage::none || invitation.ticket != ticket_.secret) return;
   if (invitation.step == Step::accept && stage_ == Stage::offered) {
     take_terms(invitation);
     next_way_ = Way::ring;
     try_next_way(now);
-  } else if (invitation.step == Step::dial_me && stage_ == Stage::connecting && !leads_) {
+  } else if (invitation.step == Step::dial_me && stage_ == Stage::connecting && !leads_ && !link_) {
     if (!start(Way::call, now)) close("there is no way to its env", true, now);
   } else if (invitation.step == Step::cancel) {
     close("its env has declined", true, now);
   }
+}
+
+void Shortcut::take_offer(const wire::Invitation& offer, TimePoint now) {
+  if (stage_ != Stage::none) close("its env has made a new offer", false, now);
+  take_terms(offer);
+  // Each offer is work for the brokers, so a flood of them stops here.
+  const bool is_too_soon = now - std::exchange(last_offer_, now) < 10ms;
+  if (is_too_soon || !ask_for_leave(now)) return say(Step::cancel);
+  if (!leave_) invite(now);
 }
 
 void Shortcut::take_terms(const wire::Invitation& invitation) {

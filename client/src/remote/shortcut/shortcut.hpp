@@ -68,6 +68,7 @@ class Shortcut {
   bool ask_for_leave(TimePoint now);
   void obey(ShortcutLeave::Verdict verdict, TimePoint now);
   void invite(TimePoint now);
+  void take_offer(const wire::Invitation& offer, TimePoint now);
   void take_terms(const wire::Invitation& invitation);
   void try_next_way(TimePoint now);
   bool start(Way way, TimePoint now);
@@ -92,6 +93,7 @@ class Shortcut {
   std::size_t max_message_size_ = 0;    // Of the route that it came from, so that no route passes what another refuses.
   Duration round_trip_{};               // Likewise.
 
+  TimePoint last_offer_;
   Ticket ticket_;
   std::uint64_t peer_host_ = 0;
   std::uint64_t peer_ring_ = 0;

@@ -11,7 +11,7 @@ namespace askbus::detail {
 /// take it back, and one that is away takes nothing back. It belongs to the poll loop.
 class ShortcutLeave {
  public:
-  enum class Verdict : std::uint8_t { unchanged, granted, withdrawn };
+  enum class Verdict : std::uint8_t { unchanged, granted, confirmed, withdrawn };
 
   /// Asks every broker that knows of shortcuts.
   ShortcutLeave(const Links& links, LinkId sponsor, const Peer& peer, std::string_view principal, std::uint64_t id)
@@ -26,10 +26,12 @@ class ShortcutLeave {
 
   [[nodiscard]] LinkId sponsor() const { return sponsor_; }
 
+  void ask_again() { tell_all(Status::wanted); }
+
   Verdict take(LinkId broker, const wire::Grant& answer) {
     if (answer.id != wish_.id) return Verdict::unchanged;
     if (answer.status == Status::granted) {
-      return granted_by_.insert(broker).second && broker == sponsor_ ? Verdict::granted : Verdict::unchanged;
+      return granted_by_.insert(broker).second && broker == sponsor_ ? Verdict::granted : Verdict::confirmed;
     }
     const bool has_lost_peer = answer.status == Status::absent && counts(broker);
     return answer.status == Status::refused || has_lost_peer ? Verdict::withdrawn : Verdict::unchanged;

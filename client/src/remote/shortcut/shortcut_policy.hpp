@@ -22,11 +22,19 @@ class ShortcutPolicy {
     if (frames == frames_) return false;
     if (now >= idle_at_) first_frame_ = frames_;
     frames_ = frames;
-    idle_at_ = after(now, idle_heartbeats * heartbeat_);
+    next_look_ = idle_at_ = after(now, idle_heartbeats * heartbeat_);
     return frames_ - first_frame_ >= busy_frames && now >= next_try_;
   }
 
-  [[nodiscard]] TimePoint idle_at() const { return idle_at_; }
+  [[nodiscard]] bool is_idle(TimePoint now) const { return now >= idle_at_; }
+  [[nodiscard]] TimePoint next_look() const { return next_look_; }
+
+  /// True once for each idle period that has passed.
+  bool take_idleness(TimePoint now) {
+    if (now < next_look_) return false;
+    next_look_ = after(now, idle_heartbeats * heartbeat_);
+    return true;
+  }
 
   /// What has `failed` is likely to fail again, so each such pause is longer.
   void pause(bool failed, TimePoint now) {
@@ -41,6 +49,7 @@ class ShortcutPolicy {
   std::uint64_t frames_ = 0;
   std::uint64_t first_frame_ = 0;  // Of those that count.
   TimePoint idle_at_;
+  TimePoint next_look_;
   TimePoint next_try_;
   int heartbeats_ = 0;
 };

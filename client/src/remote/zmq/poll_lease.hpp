@@ -64,6 +64,8 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
     return thread.has_posted = thread.has_posted || (now - sent_at_.get() >= dense && may_borrow(now));
   }
 
+  void wake_loop() override { wake_(); }
+
   void send_posted() noexcept override {
     go_round_once({});
     sent_at_.set(std::chrono::steady_clock::now());
@@ -118,6 +120,9 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
     if (owner_.get() != owner) owner_.set(owner);
   }
 
+  /// Whether any has woken a thread that could not go round. Left unread, they would fill their sockets.
+  bool take_unanswered_bells() { return has_unanswered_bells_ && has_unanswered_bells_.exchange(false); }
+
   [[nodiscard]] bool handed_back() const { return handed_back_; }
 
  private:
@@ -154,7 +159,9 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
 
   // Whoever has the lease may be past the place where this thread's news is.
   void go_round_once(std::span<const int> bells) {
-    if (!borrow([&](Owner& owner) { owner.go_round_once(bells, std::chrono::steady_clock::now()); })) wake_();
+    if (borrow([&](Owner& owner) { owner.go_round_once(bells, std::chrono::steady_clock::now()); })) return;
+    if (!bells.empty()) has_unanswered_bells_ = true;
+    wake_();
   }
 
   // Heartbeats wait for whoever has the lease, so a thread of the user's must be as sure of a core as the loop's own.
@@ -187,6 +194,7 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
   std::optional<Post> workers_post_;
   std::set<int> watched_;
   std::atomic<std::size_t> bells_ = 0;
+  std::atomic<bool> has_unanswered_bells_ = false;
 };
 
 }  // namespace askbus::detail

@@ -99,6 +99,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
 
   /// Returns when to go round next.
   TimePoint go_round() {
+    if (lease_->take_unanswered_bells()) rings_.answer_all_bells();
     driver_.poll(clock_now());
     return serve_rings_and_sessions(clock_now());
   }
