@@ -138,7 +138,8 @@ class GoldenFrames(unittest.TestCase):
         lines = [each for title, means, _ in golden_frames() if title.startswith("frame") for each in means]
         kinds = {name for name, _ in FRAMES.values()} | set(ENVELOPES.values())
         self.assertEqual({each.split()[0] for each in lines}, kinds | {"member"})
-        for key, names in ("role", ROLES), ("status", STATUSES), ("flags", FLAGS), ("verdict", VERDICTS), ("step", STEPS):
+        tables = {"role": ROLES, "status": STATUSES, "flags": FLAGS, "verdict": VERDICTS, "step": STEPS}
+        for key, names in tables.items():
             used = "+".join(re.findall(rf" {key}=(\S+)", "\n".join(lines))).split("+")
             self.assertEqual(set(used), set(names.values()))
 
