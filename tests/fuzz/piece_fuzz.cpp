@@ -23,8 +23,8 @@ constexpr std::array<std::size_t, 3> frame_sizes{2 * kib, 8 * kib, 128 * kib};
 /// A message's type is its number.
 struct Posted {
   std::string_view target;
-  std::uint64_t sender;
-  std::size_t size;
+  std::uint64_t sender = 0;
+  std::size_t size = 0;
 };
 
 /// Whether both may reach one endpoint from one sender.
@@ -76,6 +76,7 @@ class HonestSender {
     return frame.has_value();
   }
 
+  // NOLINTNEXTLINE(misc-no-recursion): once, for what was in pieces
   void take(std::string_view envelopes) {
     for (wire::EnvelopeReader each(envelopes); each.next();) {
       if (each->kind != Kind::piece) {

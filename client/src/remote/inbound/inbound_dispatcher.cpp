@@ -56,6 +56,7 @@ InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId en
       joiner_(budget, send_control_, [this] { peer_->call_attention(); }),
       mounts_(mounts) {}
 
+// NOLINTNEXTLINE(misc-no-recursion): pieces hold no pieces, so it goes one deep
 void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* joined, TimePoint now) {
   Run run(*this);
   run.joined = joined;
@@ -69,9 +70,7 @@ void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* join
       take_other(envelope, now);
       continue;
     }
-    Mount* const mount =
-        envelope.route.target_uid == 0 && envelope.kind == Kind::send ? &mounts_.at(envelope.route.target) : nullptr;
-    Mount* const holder = mount != nullptr && !mount->admit(env_, envelope) ? mount : nullptr;
+    Mount* const holder = offer_to_mount(envelope);
     if (holder != nullptr && run.count > 0) deliver(run);
     if (holding_back != nullptr && holding_back != holder) holding_back->flush();
     holding_back = holder;
@@ -85,6 +84,13 @@ void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* join
   }
   if (run.count > 0) deliver(run);
   if (holding_back != nullptr) holding_back->flush();
+}
+
+// Returns the mount if that has kept the envelope back.
+Mount* InboundDispatcher::offer_to_mount(const wire::Envelope& envelope) const {
+  if (envelope.route.target_uid != 0 || envelope.kind != Kind::send) return nullptr;
+  Mount& mount = mounts_.at(envelope.route.target);
+  return mount.admit(env_, envelope) ? nullptr : &mount;
 }
 
 // A run is taken or refused as a whole.
@@ -148,6 +154,7 @@ std::unique_ptr<Mail> InboundDispatcher::make_mail(Run& run) {
   return mail;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as take()
 void InboundDispatcher::take_other(const wire::Envelope& envelope, TimePoint now) {
   switch (envelope.kind) {
     case Kind::reply:

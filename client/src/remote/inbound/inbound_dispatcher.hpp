@@ -48,6 +48,7 @@ class InboundDispatcher {
   class Run;
 
   void take(std::string_view envelopes, const SharedBytes* joined, TimePoint now);
+  [[nodiscard]] Mount* offer_to_mount(const wire::Envelope& envelope) const;
   [[nodiscard]] bool continues(const Run& run, const wire::Envelope& envelope) const;
   void deliver(Run& run);
   [[nodiscard]] std::optional<Error> refusal_of(const Run& run) const;

@@ -70,7 +70,7 @@ class Interleaver {
 
   /// Where an envelope must wait.
   struct Place {
-    FlowId flow;
+    FlowId flow = 0;
     bool goes_last = false;
     std::optional<std::uint64_t> sender = {};
     bool operator==(const Place&) const = default;
