@@ -174,6 +174,7 @@ TEST_P(HostilePeer, ThatReadsNothingIsCutAllTheSame) {
 }
 
 TEST_P(HostilePeer, WithManyConnectionsHoldsLittleInAllAndTheOldestFrameGetsThrough) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer keeps freed memory, for which the frame would be blamed";
   const std::string frame = largest_ping();
   RawLink& oldest = new_link();
   oldest.write(std::string_view(frame).substr(0, frame.size() - 1));
