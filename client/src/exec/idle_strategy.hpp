@@ -96,6 +96,12 @@ class IdleStrategy {
     if (rounds_owed_ == 0) hook.leave();
   }
 
+  /// In the middle of its work. It leaves the hook when it next sleeps.
+  void poll_now(IdleHook& hook) {
+    if (hook.poll(std::chrono::steady_clock::now(), IdleHook::Caller::other) != IdleHook::Round::none)
+      rounds_owed_ = most_rounds_owed;
+  }
+
   /// A worker that keeps up with another thread's stream of messages would take them one at a time, and each would cost
   /// both threads several cache misses. So it lets a few gather, unless someone may be waiting for what it has done.
   bool should_linger() {

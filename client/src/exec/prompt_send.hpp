@@ -16,9 +16,17 @@ class PromptSend {
     if (!is_outermost_) return;
     IdleHook* const hook = std::exchange(thread_.sends_for, nullptr);
     if (std::exchange(thread_.has_posted, false)) hook->send_posted();
+    if (std::exchange(thread_.has_filled_frame, false)) thread_.idle.poll_now(*hook);
   }
   PromptSend(const PromptSend&) = delete;
   PromptSend& operator=(const PromptSend&) = delete;
+
+  /// A thread that fills one frame after another for a ring sends them too, so that the loop's own does not compete for
+  /// its core.
+  static void note_full_frame() {
+    ThisThread& thread = this_thread();
+    thread.has_filled_frame = thread.sends_for != nullptr && thread.runs_user_code;
+  }
 
   /// Before anything that may block within the scope.
   static void hand_over() {

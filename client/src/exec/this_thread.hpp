@@ -40,6 +40,7 @@ struct ThisThread {
 
   IdleHook* sends_for = nullptr;  ///< Within a PromptSend.
   bool has_posted = false;        ///< Without waking that hook's loop.
+  bool has_filled_frame = false;
 };
 
 inline ThisThread& this_thread() {

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ask/runtime.hpp"
+#include "exec/prompt_send.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -42,7 +43,9 @@ template <class Append>
 bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append) {
   const bool wakes = !loop_knows_;
   if (wakes && !commands_->add(&CommandQueue::Requests::peers, shared_from_this())) return false;
+  const std::uint64_t frames = outbox_.frames_started();
   append();
+  if (!wakes && outbox_.frames_started() != frames && is_near_.get()) PromptSend::note_full_frame();
   loop_knows_ = !outbox_.empty();
   limit_.note_growth();
   if (limit_.is_full()) note_limit();

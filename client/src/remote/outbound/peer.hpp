@@ -76,6 +76,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   /// Whether anything that matters is undelivered, given the importance of what has been taken and not acknowledged.
   [[nodiscard]] bool has_mail(Importance in_flight) const;
 
+  void set_near(bool is_near) { is_near_.set(is_near); }
   void set_heard(TimePoint time) { heard_.set(time); }
   void set_silent_since(TimePoint time) { silent_since_.set(time); }
   [[nodiscard]] bool any_paused() const { return any_paused_; }
@@ -135,6 +136,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   // Only the poll loop writes these.
   RelaxedAtomic<TimePoint> heard_{TimePoint()};
   RelaxedAtomic<TimePoint> silent_since_{TimePoint()};
+  RelaxedAtomic<bool> is_near_;  // Its route is a ring.
   InFlight in_flight_;
 
   mutable SpinLock mutex_;  // Guards the rest.

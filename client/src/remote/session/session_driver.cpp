@@ -88,6 +88,7 @@ void SessionDriver::tell_route() {
   SessionRoute route = SessionRoute::none;
   if (link != nullptr) route = link->to_broker ? SessionRoute::broker : SessionRoute::direct;
   if (link != nullptr && link->shortcut == ShortcutKind::ring) route = SessionRoute::shared_memory;
+  peer_->set_near(route == SessionRoute::shared_memory);
   runtime_.counters().sessions.set(peer_->name(), peer_->incarnation(), route);
 }
 
