@@ -297,9 +297,10 @@ Peer::Leftovers Peer::end_session() {
 
 bool Peer::at_hard_limit(const PausedTarget* pause, const wire::Envelope& envelope) const {
   const QueueLimit& hard = runtime_->options().hard_limit;
-  // A thread that keeps to the window must never meet the hard limit by that alone.
-  const bool backed_up =
-      outbox_.bytes() > wire::usual_window && (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes);
+  // A thread that keeps to the window must never meet the hard limit by that alone. It can pass the window by the
+  // frames that the poll loop has in hand, which count nowhere for a moment.
+  const bool backed_up = outbox_.bytes() > wire::usual_window + (4 * wire::full_frame) &&
+                         (outbox_.count() >= hard.messages || outbox_.bytes() >= hard.bytes);
   return outbox_.unanswered() >= hard.messages ||
          (backed_up && !limit_.lets_pass(is_answer(envelope) ? envelope.flow : flow_to(envelope.route.target))) ||
          (pause != nullptr && (pause->count >= hard.messages || pause->bytes >= hard.bytes));
