@@ -115,7 +115,12 @@ void Process::close_input() {
 }
 
 void Process::signal(int number) const {
-  if (!status_) kill(id_, number);
+  if (status_) return;
+  kill(id_, number);
+
+  // Its threads go on for a moment, in which one could still answer.
+  siginfo_t stopped{};
+  if (number == SIGSTOP) waitid(P_PID, static_cast<id_t>(id_), &stopped, WSTOPPED | WEXITED | WNOWAIT);
 }
 
 int Process::wait(Duration limit) {

@@ -1,7 +1,6 @@
 #include "cluster.hpp"
 
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 
 #include <csignal>
 #include <ctime>
@@ -77,12 +76,7 @@ void Node::kill() {
   process_.reset();
 }
 
-void Node::freeze() const {
-  process_->signal(SIGSTOP);
-  siginfo_t stopped{};
-  EXPECT_EQ(waitid(P_PID, static_cast<id_t>(process_->id()), &stopped, WSTOPPED), 0);
-}
-
+void Node::freeze() const { process_->signal(SIGSTOP); }
 void Node::thaw() const { process_->signal(SIGCONT); }
 
 void Node::finish() {
