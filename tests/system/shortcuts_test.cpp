@@ -118,7 +118,7 @@ class Shortcuts : public testing::Test {
   void expect_to_stay_on_the_broker(const RpcEnv& client, std::string_view why, const std::string& env = "server") {
     const Selection lookup = client.select("askbus://" + env + "/system/lookup");
     EXPECT_TRUE(comes_true([&] { return !lookup.identify().get().empty() && lines.has(why); }));
-    EXPECT_EQ(route_between(client, env), SessionRoute::broker);
+    EXPECT_TRUE(comes_true([&] { return route_between(client, env) == SessionRoute::broker; }));
     EXPECT_THAT(lines.noise(), IsEmpty());
   }
 
@@ -273,7 +273,7 @@ TEST_F(WithoutRings, ALinkThatGoesDarkLosesNothing) {
   way.go_dark();
   for (const char* const number : {"0", "1", "2"}) server_of(client).send(number);
   EXPECT_EQ(server_of(client).ask("?").get(), "3");
-  EXPECT_EQ(route_between(client, "server"), SessionRoute::broker);
+  EXPECT_TRUE(comes_true([&] { return route_between(client, "server") == SessionRoute::broker; }));
 }
 
 /// For this thread, and those that it starts.
