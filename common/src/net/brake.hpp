@@ -1,5 +1,7 @@
 #pragma once
 
+#include <askbus/time.hpp>
+
 #include <zmq.hpp>
 
 #include "net/io_thread.hpp"
@@ -39,9 +41,13 @@ class Brake {
 
  private:
   bool advance();
+  void open_socket();
+  void hurry();
 
   IoThread& io_thread_;
+  zmq::context_t* context_ = nullptr;
   zmq::socket_t socket_;
+  TimePoint overdue_at_ = never;  // The frame that was last sent.
   std::size_t holds_ = 0;
 };
 
