@@ -64,5 +64,22 @@ TEST(OutboxLimit, KeepsAllOfAnEnvsOutboxesWithinOneBudgetAndGivesItBack) {
   EXPECT_EQ(used, 0);
 }
 
+TEST(OutboxLimit, AWindowThatShrinksGivesTheBudgetBackOnlyAsItsBytesLeave) {
+  static const EnvOptions defaults;
+  std::atomic<std::size_t> used = 0;
+  InFlight in_flight;
+  const Outbox outbox(in_flight);
+  OutboxLimit limit(outbox, defaults.hard_limit, used);
+  limit.set_wanted(mib);
+  in_flight.bytes += mib;
+  limit.review();
+  limit.set_wanted(OutboxLimit::least);
+  limit.review();
+  EXPECT_EQ(used, mib);
+  in_flight.bytes -= mib / 2;
+  limit.review();
+  EXPECT_EQ(used, mib / 2);
+}
+
 }  // namespace
 }  // namespace askbus::detail::outbox_test

@@ -39,7 +39,8 @@ class OutboxLimit {
   }
 
   void review() {
-    const std::size_t held = std::min(outbox_.bytes(), wanted_) / step * step;
+    // A window that shrinks frees no memory, so what was taken is given back only as it leaves.
+    const std::size_t held = std::min(outbox_.bytes(), std::max(wanted_, taken_)) / step * step;
     if (held != taken_) used_ += held - std::exchange(taken_, held);
     const std::size_t left = budget - std::min(used_.load(std::memory_order_relaxed), budget);  // Only a hint.
     bytes_ = std::max(least, std::min(wanted_, left));
