@@ -16,7 +16,7 @@ askbus_library(common
   src/wire/envelope.cpp
   src/wire/frame.cpp
   src/wire/frame_pool.cpp
-  src/wire/groups.cpp
+  src/wire/groups.cpp src/wire/headers.cpp
   src/wire/reader.cpp)
 askbus_public_headers(common include)
 target_link_libraries(askbus_common PUBLIC askbus_msgpack Threads::Threads PRIVATE spdlog::spdlog PkgConfig::askbus_sodium)

@@ -35,6 +35,7 @@ function(askbus_test name)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(interop)
 add_subdirectory(compile)
 add_subdirectory(simulation)
 add_subdirectory(fuzz)

@@ -7,7 +7,8 @@ target_include_directories(askbus_json PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/co
 target_link_libraries(askbus_json PUBLIC askbus::common PRIVATE nlohmann_json::nlohmann_json)
 
 # From tapped frames to lines and captures. No sockets.
-add_library(askbus_tap STATIC style.cpp tap/capture.cpp tap/filter.cpp tap/formats.cpp tap/traffic.cpp)
+add_library(askbus_tap STATIC style.cpp tap/capture.cpp tap/filter.cpp tap/formats.cpp tap/traffic.cpp
+            tap/hidden_headers.cpp)
 target_include_directories(askbus_tap PRIVATE ${PROJECT_SOURCE_DIR}/common/src)
 target_link_libraries(askbus_tap PUBLIC askbus_json)
 

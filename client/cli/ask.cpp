@@ -1,4 +1,5 @@
 #include <askbus/rpc_env.hpp>
+#include <askbus/stream.hpp>
 
 #include "commands.hpp"
 #include "console.hpp"
@@ -9,9 +10,20 @@ namespace askbus::cli {
 void run(const Ask& command) {
   RpcEnv env(command.env);
   env.on_dead_letter([](const DeadLetter&) {});  // The ask's own error says the same.
-  const RawMessage reply = env.select(command.uri).ask(RawMessage{command.type, command.body}).get();
-  print_line(to_json(reply.bytes));
-  flush_output();
+  RawMessage reply = env.select(command.uri).ask(RawMessage{command.type, command.body}).get();
+  if (reply.streams.empty() || detail::Reader(reply.bytes).next().kind != detail::Item::Kind::extension) {
+    print_line(to_json(reply.bytes));
+    return flush_output();
+  }
+
+  auto items = std::exchange(reply, {}).as<Stream<RawMessage>>();
+  for (;;) {
+    const Future<std::optional<RawMessage>> next = items.next();
+    if (!next.ready()) flush_output();
+    const std::optional<RawMessage> item = next.get();
+    if (!item) return flush_output();
+    print_line(to_json(item->bytes));
+  }
 }
 
 }  // namespace askbus::cli

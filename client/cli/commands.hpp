@@ -26,6 +26,7 @@ struct Tap {
   enum class Form : std::uint8_t { lines, json, diagram } form = Form::lines;
   bool full = false;
   bool bodies = true;
+  bool headers = false;
   bool colour = false;
   std::uint64_t count = 0;  ///< 0 for no end.
 };

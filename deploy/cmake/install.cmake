@@ -31,7 +31,7 @@ askbus_pkg_config(askbus DESCRIPTION "${PROJECT_DESCRIPTION}" REQUIRES "${needed
 askbus_pkg_config(askbus-broker DESCRIPTION "An askbus broker inside a program"
                   REQUIRES "askbus = ${PROJECT_VERSION}" LIBS -laskbus_broker)
 askbus_pkg_config(askbus-testkit DESCRIPTION "A fake clock and probes, to test askbus endpoints"
-                  REQUIRES "askbus = ${PROJECT_VERSION}" LIBS -laskbus_testkit)
+                  REQUIRES "askbus-broker = ${PROJECT_VERSION}" LIBS -laskbus_testkit)
 
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -1,5 +1,6 @@
 // What g++ before 13 would miscompile. Each case has a reply type of its own, since a compiler reports a template
 // only once.
+#include <askbus/asio.hpp>
 #include <askbus/askbus.hpp>
 
 using namespace askbus;
@@ -55,6 +56,32 @@ Task<> refused(RpcEndpointRef ref, Selection selection, Address address) {
 
   // error: g++ before 13 miscompiles
   co_await ref.ask<Errand>([address] {});
+}
+
+Task<> refused_when_typed(Typed<Messages<Visit<13>>> typed, Address address) {
+  // error: g++ before 13 miscompiles
+  co_await typed.with_retry().with_header("a", "b").ask(Visit<13>{address});
+}
+
+Stream<Address> refused_as_an_item(Address address) {
+  // error: `Item item{...}; co_yield askbus::moved(item);`
+  co_yield Address{address.street};
+
+  co_yield address;
+  co_yield moved(address);
+}
+
+asio::awaitable<void> refused_in_asio(RpcEndpointRef ref, Address address) {
+  // error: g++ before 13 miscompiles a temporary struct in a co_await
+  co_await async_ask(ref, Visit<14>{address});
+
+  // error: g++ before 13 miscompiles a temporary struct in a co_await
+  co_await async_send(ref, Visit<15>{address});
+
+  // error: g++ before 13 miscompiles a temporary struct in a co_await
+  co_await async_wait(ref.ask(Visit<16>{address}));
+
+  co_await async_ask<Visit<17>>(ref, address);
 }
 
 Task<> allowed(RpcEndpointRef ref, Address address) {

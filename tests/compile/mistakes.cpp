@@ -37,6 +37,42 @@ void calls() {
   ref.ask<Add>(1, 2).then([](Result<int>) -> Task<> { co_return; });
 }
 
+namespace vendor {
+
+struct Opaque {
+  int value;
+};
+
+struct Point {
+  int x;
+  int y;
+};
+
+}  // namespace vendor
+
+// error: list every member in ASKBUS_ADAPT
+ASKBUS_ADAPT(vendor::Point, x);
+
+struct WithAForeignField {
+  vendor::Opaque opaque;
+  ASKBUS_MESSAGE("test.WithAForeignField", opaque);
+};
+
+void foreign_types() {
+  // error: Put ASKBUS_FIELDS(a, b) inside it, or if it is not yours, write ASKBUS_ADAPT(Type, a, b)
+  ref.send(WithAForeignField());
+
+  RawMessage::from(vendor::Point());
+
+  ref.as<Messages<Note>>().send(Note());
+
+  // error: this type is not in the Typed's Messages<...>
+  ref.as<Messages<Note>>().ask<Add>(1, 2);
+
+  // error: an Array holds integers, floats or doubles
+  const Array<bool> flags;
+}
+
 namespace members {
 
 struct OneLeftOut {

@@ -7,6 +7,8 @@
 #include "awaits.hpp"
 #include "printed.hpp"
 
+#include "messages/types-that-are-not-yours.inc"
+
 namespace messages {
 
 #include "messages/defining-a-message.inc"
@@ -35,7 +37,82 @@ TEST(Messages, AnOrderGoesThroughTheProxyAndIsAddedUp) {
   EXPECT_EQ(proxy.ask(Order{.lines = {{"tea", 2}, {"cake"}}}).get(), 16);
 }
 
+TEST(Messages, AnArrayAndAnAdaptedStructAreEncoded) {
+#include "messages/arrays.inc"
+  EXPECT_EQ(askbus::RawMessage::from(image).as<askbus::Array<float>>()[5], 0.5F);
+  EXPECT_EQ(askbus::RawMessage::from(vendor::Quote{1, 2}).type, "md.Quote");
+}
+
 }  // namespace messages
+
+namespace streams {
+
+#include "streams/streams.inc"
+#include "streams/writing.inc"
+
+TEST(Streams, TokensArePrintedAndNumbersAddedUp) {
+  const Printed printed;
+  askbus::testkit::TestEnv env;
+  print_answer(env.setup_endpoint<Model>("model"));
+  EXPECT_EQ(printed.text(), "hi0 hi1 hi2 ");
+  EXPECT_EQ(add_up_to(env.setup_endpoint<Adder>("adder"), 10'000), 50'005'000);
+}
+
+}  // namespace streams
+
+namespace calls {
+
+struct Database {
+  int start(std::function<void(std::string)> callback) {
+    running = std::move(callback);
+    return 1;
+  }
+  void abort(int query) { aborted = query; }
+
+  std::function<void(std::string)> running;
+  int aborted = 0;
+};
+
+#include "calls/headers.inc"
+// These use its Balance.
+#include "calls/forward-and-stash.inc"
+#include "calls/interceptors.inc"
+#include "calls/promises.inc"
+#include "calls/retries.inc"
+#include "calls/typed-refs.inc"
+
+TEST(Calls, OnlyAnEnvWithTheInterceptorGetsABalance) {
+  askbus::testkit::TestCluster cluster;
+  cluster.add(with_auth("bank")).setup_endpoint<Bank>("bank");
+  askbus::RpcEnv& friendly = cluster.add(with_auth("friend"));
+  const char* uri = "askbus://bank/user/bank";
+  EXPECT_EQ(balance(friendly.setup_endpoint_ref(uri)), "acme has 3");
+  EXPECT_EQ(typed_balance(friendly.setup_endpoint_ref(uri)), " has 3");
+  EXPECT_EQ(patient_balance(friendly.select(uri)), " has 3");
+  EXPECT_EQ(askbus::testkit::expect_error(cluster.add("foe").select(uri).ask(Balance{})).refusal_code(),
+            "unauthenticated");
+}
+
+TEST(Calls, TheDoorKeepsAnAskAndItsHeaderUntilItIsOpened) {
+  askbus::testkit::TestEnv env;
+  const auto door = env.setup_endpoint<Door>("door");
+  const auto answer = door.with_header("tenant", "acme").ask(Balance{});
+  env.run();
+  EXPECT_FALSE(answer.ready());
+  door.send(Open{env.setup_endpoint<Bank>("bank")});
+  EXPECT_EQ(answer.get(), "acme has 3");
+}
+
+TEST(Calls, ARowIsReadOrItsQueryAborted) {
+  Database database;
+  const auto row = read_row(database);
+  database.running("row");
+  EXPECT_EQ(row.get(), "row");
+  read_row(database).cancel();
+  EXPECT_EQ(database.aborted, 1);
+}
+
+}  // namespace calls
 
 namespace monitoring {
 

@@ -38,10 +38,11 @@ set(errors common/src/error.cpp common/src/text.cpp)
 set(names common/src/address.cpp common/src/names.cpp)
 set(values common/src/wire/buffer.cpp common/src/wire/frame_pool.cpp common/src/wire/reader.cpp)
 set(blocks common/src/spin_lock.cpp client/src/exec/block_pool.cpp)
+set(envelopes common/src/wire/envelope.cpp common/src/wire/headers.cpp)
 set(frames ${values} common/src/wire/frame.cpp common/src/wire/groups.cpp)
 
 askbus_fuzz(reader ${errors} ${values})
-askbus_fuzz(frame ${errors} ${names} ${frames} common/src/wire/envelope.cpp)
+askbus_fuzz(frame ${errors} ${names} ${frames} ${envelopes})
 askbus_fuzz(body ${errors} ${values} client/src/ask/codec.cpp)
 askbus_fuzz(address ${errors} ${names} common/src/keys/rules.cpp)
 askbus_fuzz(json ${errors} ${values} client/cli/json/from_json.cpp client/cli/json/to_json.cpp)
@@ -49,7 +50,12 @@ askbus_fuzz(broker ${errors} ${names} ${frames} common/src/keys/rules.cpp broker
             broker/src/listing_table.cpp broker/src/news_feed.cpp broker/src/shortcut_grants.cpp)
 askbus_fuzz(session ${errors} ${values} common/src/flow/window.cpp ${blocks}
             client/src/remote/session/session.cpp)
-askbus_fuzz(piece ${errors} ${values} common/src/wire/envelope.cpp ${blocks}
+askbus_fuzz(piece ${errors} ${values} ${envelopes} ${blocks}
             client/src/remote/inbound/piece_joiner.cpp client/src/remote/session/interleaver.cpp)
 askbus_fuzz(ring ${errors})
 askbus_fuzz(link ${errors} ${names} ${frames} common/src/flow/window.cpp)
+
+set(futures codec dead_letters future_state headers interception mail pending reply_channel runtime streams/stream_pipe
+            streams/stream_reader target)
+list(TRANSFORM futures REPLACE ".+" "client/src/ask/\\0.cpp")
+askbus_fuzz(stream ${errors} ${names} ${values} ${envelopes} ${blocks} client/src/exec/timer_queue.cpp ${futures})

@@ -87,7 +87,7 @@ Rich make_rich(Choices& choose) {
 
 std::string encode(const Rich& rich) {
   detail::Buffer body;
-  detail::Encoder(body).write(rich);
+  detail::Encoder(body, nullptr).write(rich);
   return std::string(body.view());
 }
 
@@ -137,7 +137,7 @@ void try_value_and_damage_it(Choices& choose) {
 template <class Real, class Integer>
 void try_integer_as_real(Integer integer) {
   detail::Buffer body;
-  detail::Encoder(body).write(integer);
+  detail::Encoder(body, nullptr).write(integer);
   const auto read = unless_refused([&] { return detail::decoded<Real>({.body = body.view()}, nullptr); });
   const auto nearest = static_cast<Real>(integer);
   const bool exact = static_cast<long double>(nearest) == static_cast<long double>(integer);

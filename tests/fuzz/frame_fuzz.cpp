@@ -28,7 +28,8 @@ bool same(wire::Header first, wire::Header second) {
 bool same(wire::Envelope first, wire::Envelope second) {
   const auto fields = [](wire::Envelope& each) {
     return std::tuple_cat(each.route.fields(), std::tie(each.kind, each.same_route, each.id, each.time_left_ms,
-                                                        each.type, each.body, each.traceparent));
+                                                        each.type, each.body, each.traceparent, each.headers,
+                                                        each.sender, each.streams.count, each.retained.version));
   };
   return fields(first) == fields(second);
 }

@@ -71,7 +71,10 @@ const std::map<Kind, std::string> kinds{{Kind::send, "send"},       {Kind::ask, 
                                         {Kind::stop, "stop"},       {Kind::dead_letter, "dead_letter"},
                                         {Kind::pause, "pause"},     {Kind::resume, "resume"},
                                         {Kind::piece, "piece"},     {Kind::hold, "hold"},
-                                        {Kind::proceed, "proceed"}, {Kind::invitation, "invitation"}};
+                                        {Kind::proceed, "proceed"}, {Kind::invitation, "invitation"},
+                                        {Kind::item, "item"},       {Kind::blocked, "blocked"},
+                                        {Kind::end, "end"},         {Kind::credit, "credit"},
+                                        {Kind::drop, "drop"}};
 const std::map<Grant::Status, std::string> verdicts{{Grant::Status::wanted, "wanted"},
                                                     {Grant::Status::closed, "closed"},
                                                     {Grant::Status::granted, "granted"},
@@ -91,7 +94,7 @@ std::string fields_of_join(const Join& it) {
   return field("id", it.id) + word("group", groups.at(it.kind)) + field("name", it.name) +
          field("ticket_uid", it.ticket_uid) + field("address", it.address) + field("path", it.path) +
          field("uid", it.uid) + field("features", it.features) + field("joined_us", it.joined_us) +
-         field("age_ms", it.age_ms);
+         field("age_ms", it.age_ms) + field("max_in_flight", it.max_in_flight);
 }
 
 std::string describe(const Hello& it) {
@@ -175,7 +178,8 @@ struct Reading {
 
 /// Returns the words for an envelope's body, and the body as the encoder writes it.
 std::pair<std::string, std::string> read_body(const Envelope& envelope) {
-  if (envelope.kind == Kind::error || envelope.kind == Kind::dead_letter) {
+  if (envelope.kind == Kind::error || envelope.kind == Kind::dead_letter ||
+      (envelope.kind == Kind::end && envelope.type == "error")) {
     const Error it = decode_failure(envelope.body);
     return {field("code", to_string(it.code())) + field("text", it.what()) +
                 word("may_have_run", it.may_have_run() ? "true" : "") + field("refusal_code", it.refusal_code()) +
@@ -205,19 +209,26 @@ std::pair<std::string, std::string> read_body(const Envelope& envelope) {
   return {envelope.body.empty() ? "" : word("body", cli::to_json(envelope.body)), std::string(envelope.body)};
 }
 
+std::string describe_headers(const Envelope& it) {
+  const auto value = [](std::string_view encoded) { return encoded.empty() ? "" : cli::to_json(encoded); };
+  return word("headers", value(it.headers)) + word("first_sender", value(it.sender)) +
+         word("streams", it.streams.count == 0 ? "" : value(encode_body(it.streams).view())) +
+         word("retained", it.retained.version == 0 ? "" : value(encode_body(it.retained).view()));
+}
+
 void read_envelopes(std::string_view payload, Lines& means, Buffer& again) {
   for (EnvelopeReader reader(payload); reader.next();) {
     Envelope it = *reader;
     const auto [body_words, body] = read_body(it);
     it.body = body;
     write_envelope(again, it);
-    means.push_back(!kinds.contains(it.kind)
-                        ? "ignored"
-                        : kinds.at(it.kind) + field("target", it.route.target) +
-                              field("target_uid", it.route.target_uid) + field("sender", it.route.sender) +
-                              field("sender_uid", it.route.sender_uid) + field("id", it.id) +
-                              field("time_left_ms", it.time_left_ms) + field("type", it.type) + body_words +
-                              field("traceparent", it.traceparent) + describe_returned(it.returned));
+    means.push_back(
+        !kinds.contains(it.kind)
+            ? "ignored"
+            : kinds.at(it.kind) + field("target", it.route.target) + field("target_uid", it.route.target_uid) +
+                  field("sender", it.route.sender) + field("sender_uid", it.route.sender_uid) + field("id", it.id) +
+                  field("time_left_ms", it.time_left_ms) + field("type", it.type) + body_words +
+                  field("traceparent", it.traceparent) + describe_headers(it) + describe_returned(it.returned));
   }
 }
 

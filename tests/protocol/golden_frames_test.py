@@ -41,6 +41,9 @@ CODES = words(r"^The codes are ([^.]*) and") + words(r"^The codes are [^.]* and 
 
 
 def as_json(value):
+    if isinstance(value, msgpack.ExtType):
+        value = {"$ext": [value.code, value.data.hex()]}
+
     def special(other):
         if isinstance(other, bytes):
             return {"$binary": other.hex()}
@@ -86,13 +89,15 @@ def envelopes(values):
         if kind not in ENVELOPES:
             yield "ignored"
             continue
-        if ENVELOPES[kind] in ("error", "dead_letter"):
+        if ENVELOPES[kind] in ("error", "dead_letter") or (ENVELOPES[kind], fields["type"]) == ("end", "error"):
             fields |= failure(fields.pop("body"))
         elif ENVELOPES[kind] == "pause":
             fields |= zip(LOAD, msgpack.unpackb(fields.pop("body")))
         elif ENVELOPES[kind] == "invitation":
             fields |= zip(INVITATION, msgpack.unpackb(fields.pop("body")))
         fields["traceparent"] = headers.get("traceparent")
+        fields |= {"headers": headers.get("headers"), "first_sender": headers.get("sender"),
+                   "streams": headers.get("streams"), "retained": headers.get("retained")}
         messages = run(headers.get("returned", b""))
         returned = (f" returned={number}:{as_json(msgpack.unpackb(body))}" for number, body in messages)
         yield line(ENVELOPES[kind], dict(zip(ROUTE, route)) | fields) + "".join(returned)

@@ -66,6 +66,7 @@ Application::Application(Cluster& cluster, Machine& machine, const EnvOptions& o
   env().on_dead_letter([this, id = env().id()](const DeadLetter& dead) { take_dead_letter(id, dead); });
   for (const std::string_view name : {quick, slow, fickle}) set_up(name);
   observer_ = env().setup_endpoint<Observer>("observer", &audit_);
+  if (cluster.has_streams()) streams_.emplace(world(), audit_, cluster.stream_books(), env());
   if (cluster.has_groups() && !options.brokers.empty())
     groups_.emplace(cluster, env(), &machine == cluster.envs().front());
 }
@@ -105,6 +106,19 @@ void Application::watch_target_of(Letter letter) {
   observer_.send(Known{target, letter.addressee});
 }
 
+void Application::read_a_stream() {
+  const auto root_of = [this](const std::optional<Letter>& way) {
+    if (!way || way->form == Form::by_ref) return std::string();
+    const std::string& name = way->stream.to;
+    return way->form == Form::by_name ? concat("askbus://", name)
+                                      : concat("askbus.tcp://", name, "@", cluster_.env_named(name).address());
+  };
+  const std::optional<Letter> way = cluster_.pick_target(machine(), quick);
+  if (root_of(way).empty() || runtime().shutting_down()) return;
+  streams_->read_one(root_of(way),
+                     world().one_in(3) ? root_of(cluster_.pick_target(cluster_.env_named(way->stream.to), quick)) : "");
+}
+
 void Application::toggle_fickle() {
   if (runtime().shutting_down()) return;
   world().trace(self().name, fickle_lives_ ? " stops " : " sets up ", fickle);
@@ -115,6 +129,7 @@ void Application::toggle_fickle() {
 }
 
 void Application::take_dead_letter(const EnvId& id, const DeadLetter& dead) {
+  if (dead.type.starts_with("s.Want")) return;
   if (dead.type.starts_with('m')) return audit_.dead_letter(id, dead);
   cluster_.topic_audit().dead_letter(id, dead);
   cluster_.service_audit().dead_letter(id, dead);

@@ -3,6 +3,7 @@
 #include "audit.hpp"
 #include "env_process.hpp"
 #include "group_program.hpp"
+#include "stream_program.hpp"
 
 namespace askbus::simulation {
 
@@ -21,6 +22,9 @@ class Application final : public EnvProcess {
 
   /// Only if the letter would go by ref.
   void watch_target_of(Letter letter);
+
+  /// Only in a run with streams.
+  void read_a_stream();
 
   /// Stops the fickle endpoint, or sets it up if it has stopped.
   void toggle_fickle();
@@ -53,6 +57,7 @@ class Application final : public EnvProcess {
   std::map<std::tuple<std::string, std::string, Form>, Known> refs_;
   RpcEndpointRef observer_;
   std::optional<GroupProgram> groups_;
+  std::optional<StreamProgram> streams_;
   bool fickle_lives_ = true;
 };
 

@@ -28,6 +28,9 @@ enum class Promise : std::uint8_t {
   one_list,
   service_loses_nothing,
   failures_draw_nothing,
+  whole_streams,
+  streams_last,
+  streams_end,
 };
 
 struct Violation {

@@ -7,8 +7,9 @@ namespace askbus::simulation {
 Cluster::Cluster(World& world, Tamper tamper, Traffic traffic, Shortcuts shortcuts)
     : world_(world),
       has_groups_(traffic == Traffic::groups),
+      has_streams_(traffic == Traffic::streams),
       has_shortcuts_(shortcuts == Shortcuts::on),
-      network_(world, std::move(tamper), traffic == Traffic::heavy) {
+      network_(world, std::move(tamper), traffic == Traffic::heavy || (has_streams_ && world.one_in(3))) {
   std::vector<std::string> addresses;
   for (int left = world.one_of({has_groups_ ? 1 : 0, 1, 1, 2, 2, 3}); left > 0; --left) {
     brokers_.push_back(&network_.add_machine(concat("broker", brokers_.size() + 1)));

@@ -6,8 +6,9 @@ namespace askbus::simulation {
 
 enum class Traffic : std::uint8_t {
   plain,
-  groups,  ///< Topics and services, beside the rest.
-  heavy,   ///< Large messages and floods, on paths that are narrow or long.
+  groups,   ///< Topics and services, beside the rest.
+  heavy,    ///< Large messages and floods, on paths that are narrow or long.
+  streams,  ///< Beside plain messages, on any paths.
 };
 
 /// With shortcuts, the envs are on two hosts and keep chatting, and taps call their sessions back to the brokers.
@@ -28,6 +29,8 @@ class Cluster {
   TopicAudit& topic_audit() { return topic_audit_; }
   ServiceAudit& service_audit() { return service_audit_; }
 
+  StreamBooks& stream_books() { return stream_books_; }
+  [[nodiscard]] bool has_streams() const { return has_streams_; }
   [[nodiscard]] bool has_groups() const { return has_groups_; }
   [[nodiscard]] bool has_shortcuts() const { return has_shortcuts_; }
 
@@ -62,7 +65,9 @@ class Cluster {
  private:
   World& world_;
   const bool has_groups_;
+  const bool has_streams_;
   const bool has_shortcuts_;
+  StreamBooks stream_books_;
   Audit audit_{world_};
   TopicAudit topic_audit_{world_, audit_};
   ServiceAudit service_audit_{world_, audit_};

@@ -139,7 +139,7 @@ GroupProgram::GroupProgram(Cluster& cluster, RpcEnv& env, bool upgraded)
 void GroupProgram::publish(const std::string& topic, std::size_t size) {
   detail::Runtime& runtime = readers_.front().recipient()->runtime();
   if (runtime.shutting_down()) return;
-  if (!env_.wiring().refs->groups->topic(topic)->has_room()) {
+  if (!env_.wiring().refs->groups->publication_to(topic, {}).has_room()) {
     // Only an env that keeps asking can be said to wait.
     const TimePoint since = full_since_.try_emplace(topic, world_.now()).first->second;
     if (size > 0 && cluster_.audit().is_healthy(env_.id())) cluster_.audit().check_wait(since, "a publisher");

@@ -104,6 +104,13 @@ void send_to_members_with_no_receipt(Parts& frame) {
   }
 }
 
+void lose_resent_items(Parts& frame) {
+  if (frame.resent) blank_out(frame, wire::Kind::item);
+}
+
+void give_no_credit(Parts& frame) { blank_out(frame, wire::Kind::credit); }
+void keep_quiet_about_drops(Parts& frame) { blank_out(frame, wire::Kind::drop); }
+
 void forget_the_pieces(Parts& frame) { frame.header.features &= ~std::uint64_t{wire::pieces}; }
 
 void lose_resent_pieces(Parts& frame) {
@@ -161,6 +168,9 @@ std::vector<PlantedFault> planted_faults() {
       {"LargeMessagesGoWhole", calm, holds_nobody_up, at_the_source(forget_the_pieces), heavy},
       {"ResentPiecesAreLost", bounded, once_and_in_order, at_the_source(lose_resent_pieces), heavy},
 
+      {"ResentItemsAreLost", bounded, whole_streams, at_the_source(lose_resent_items), streams},
+      {"AReaderGivesNoCredit", bounded, streams_end, at_the_source(give_no_credit), streams},
+      {"AProducerIsNotToldOfADrop", bounded, streams_end, at_the_source(keep_quiet_about_drops), streams},
       {"PublicationsHaveNoNumbers", cut_off, publications_once, at_the_source(forget_the_numbers_of_publications),
        groups},
       {"NoMissedIsSent", wild, arrives_or_missed, at_the_source(never_send_missed), groups},

@@ -20,6 +20,7 @@ class Run {
     weather == Weather::calm ? ask_beside_the_load() : go_through_storms(weather);
     if (!audit_.keeps_sessions()) recover();
     if (!audit_.violation()) settle();
+    if (!audit_.violation()) settle_streams();
     if (!audit_.violation()) groups_.settle();
     audit_.set_weather(Weather::calm);
     if (!audit_.violation()) ask_along_every_way();
@@ -34,7 +35,8 @@ class Run {
             .ran = count(&Letter::runs),
             .returned = count(&Letter::returned),
             .to_groups = cluster_.topic_audit().count() + cluster_.service_audit().count(),
-            .shortcuts_used = cluster_.network().shortcuts_used};
+            .shortcuts_used = cluster_.network().shortcuts_used,
+            .whole_streams = cluster_.stream_books().whole};
   }
 
  private:
@@ -79,6 +81,7 @@ class Run {
   }
 
   void post_burst(Application& application) {
+    if (cluster_.has_streams() && world_.one_in(cluster_.has_shortcuts() ? 8 : 1)) application.read_a_stream();
     if (world_.one_in(12)) application.toggle_fickle();
     const std::string_view endpoint = world_.one_of({quick, quick, quick, slow, fickle});
     for (int left = world_.one_of({1, 1, 2, 6}); left > 0; --left) {
@@ -177,6 +180,13 @@ class Run {
     }
     audit_.check_books();
     if (*flushing_ > 0) audit_.fail(Promise::liveness, "a flush has not ended");
+  }
+
+  void settle_streams() {
+    const auto any_open = [this] { return cluster_.stream_books().any_open(audit_); };
+    for (const TimePoint deadline = world_.now() + 2min; any_open() && world_.now() < deadline;)
+      world_.run_until(world_.now() + 250ms);
+    if (any_open()) audit_.fail(Promise::streams_end, "a stream's reader or producer has not ended");
   }
 
   void ask_along_every_way() {

@@ -11,6 +11,7 @@ struct Report {
   std::size_t returned = 0;  ///< Dead letters at their senders' envs.
   std::size_t to_groups = 0;
   std::size_t shortcuts_used = 0;
+  std::size_t whole_streams = 0;
 };
 
 /// One run: traffic through a few storms, then a calm in which all must settle, then an ask along every way that

@@ -34,6 +34,7 @@ Report run_seeds(Traffic traffic, Weather weather, Shortcuts shortcuts = Shortcu
     total.ran += report.ran;
     total.returned += report.returned;
     total.to_groups += report.to_groups;
+    total.whole_streams += report.whole_streams;
     if (!report.violation) continue;
     ++failures;
     ADD_FAILURE() << "seed " << seed << ", at " << report.violation->text << "\nFor the trace: ASKBUS_SEED=" << seed
@@ -42,7 +43,8 @@ Report run_seeds(Traffic traffic, Weather weather, Shortcuts shortcuts = Shortcu
   }
   std::cout << total.posted << " messages were posted, " << total.ran << " ran, and " << total.returned
             << " came back as dead letters; " << total.to_groups << " more went to topics and services; "
-            << total.shortcuts_used << " ends of shortcuts were used\n";
+            << total.shortcuts_used << " ends of shortcuts were used; " << total.whole_streams
+            << " streams were whole\n";
   return total;
 }
 
@@ -100,6 +102,18 @@ TEST(Simulation, EveryPublicationOnAShortcutArrivesOrIsMissedWhateverHappens) {
 
 TEST(Simulation, NothingInPiecesIsLostOnAndOffShortcuts) {
   EXPECT_GT(run_seeds(Traffic::heavy, Weather::bounded, Shortcuts::on).shortcuts_used, 0);
+}
+
+TEST(Simulation, EveryStreamIsWholeWhileFaultsKeepWithinBounds) {
+  EXPECT_GT(run_seeds(Traffic::streams, Weather::bounded).whole_streams, 0);
+}
+
+TEST(Simulation, NoStreamIsSilentlyShortOrLeftOpenWhateverHappens) {
+  EXPECT_GT(run_seeds(Traffic::streams, Weather::wild).whole_streams, 0);
+}
+
+TEST(Simulation, EveryStreamIsWholeOnAndOffShortcuts) {
+  EXPECT_GT(run_seeds(Traffic::streams, Weather::bounded, Shortcuts::on).whole_streams, 0);
 }
 
 // Rare in a sweep: links that close, and brokers that answer, while only one side of a session has opened.

@@ -46,8 +46,9 @@ void add_echo(Parser& parser) {
 }
 
 void add_ask(Parser& parser) {
-  const auto draft = parser.add<Ask>("ask", "Ask an endpoint, and print its reply as JSON",
-                                     R"(askbus ask askbus://server/user/greeter hello.Greet '{"name":"leo"}')");
+  const auto draft =
+      parser.add<Ask>("ask", "Ask an endpoint, and print its reply as JSON, or a line for each item of a stream",
+                      R"(askbus ask askbus://server/user/greeter hello.Greet '{"name":"leo"}')");
   Ask& ask = draft.command;
   const Options& options = draft.options;
   options.time("--timeout", "How long to wait for the reply, as in 250ms or 5s. Default: 30s", ask.env.ask_timeout);

@@ -71,13 +71,10 @@ CLI::Option* Options::name_and_listen() const {
 }
 
 void Options::settle_brokers() const {
-  if (const char* variable = std::getenv("ASKBUS_BROKER"); variable != nullptr && env_.brokers.empty()) {
-    std::istringstream list(variable);
-    try {
-      for (std::string each; std::getline(list, each, ',');) env_.brokers.push_back(checked_address(each));
-    } catch (const Error& why) {
-      throw UsageError(std::string("ASKBUS_BROKER: ") + why.what());
-    }
+  try {
+    if (env_.brokers.empty()) env_.brokers = detail::brokers_from_environment();
+  } catch (const Error& why) {
+    throw UsageError(why.what());
   }
   if (env_.brokers.empty() && env_.listen.empty()) env_.brokers = {std::string(default_broker_address)};
 }

@@ -35,6 +35,8 @@ void add_tap(Parser& parser) {
   options->add_flag_callback(
              "--no-bodies", [&tap] { tap.bodies = false; }, "Neither show nor record bodies")
       ->excludes(full);
+  options->add_flag("--headers", tap.headers,
+                    "Show and record the values of all headers, and not only those of tracing");
   options.colour(tap.colour);
   options.count("Exit after showing N envelopes", tap.count);
   const auto named = [](const std::string& file) { return file.empty() ? "the file has no name" : ""; };

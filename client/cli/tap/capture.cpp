@@ -17,7 +17,7 @@ constexpr std::string_view any_version = "askbus-capture-";
 constexpr std::uint64_t event_record = 0;
 constexpr std::uint64_t remark_record = 1;
 
-/// All but the last two, which may be nil.
+/// All but the last three, which may be nil or left out.
 template <class AnEvent>
 auto fields_of(AnEvent& event) {
   return std::tie(event.time_us, event.kind, event.from.env, event.from.path, event.to.env, event.to.path, event.type,
@@ -45,11 +45,12 @@ void CaptureWriter::begin() { put(heading); }
 void CaptureWriter::write(const Event& event) {
   detail::Buffer record;
   detail::Writer out(record);
-  out.array(1 + plain_fields + 2);
+  out.array(1 + plain_fields + 2 + (event.headers.empty() ? 0 : 1));
   out.natural(event_record);
   wire::write_fields(out, fields_of(event));
   event.latency_us ? out.natural(*event.latency_us) : out.nil();
   event.body ? out.binary(*event.body) : out.nil();
+  if (!event.headers.empty()) out.put(event.headers);
   put_record(record.view());
 }
 
@@ -120,13 +121,15 @@ bool CaptureReader::take(std::size_t size) {
 // Returns false for a kind of record from a later release.
 bool CaptureReader::parse() {
   detail::Reader in(bytes_);
-  in.array();
+  const std::size_t count = in.array();
   const std::uint64_t kind = in.natural();
   remark_ = kind == remark_record ? std::optional(in.bytes()) : std::nullopt;
   if (kind != event_record) return is_remark();
   wire::read_fields(in, plain_fields, fields_of(event_));
   event_.latency_us = in.skip_nil() ? std::nullopt : std::optional(in.natural());
   event_.body = in.skip_nil() ? std::nullopt : std::optional(in.bytes());
+  event_.headers =
+      count > 1 + plain_fields + 2 && detail::Reader(in).next().kind == detail::Item::Kind::map ? in.skip() : "";
   return true;
 }
 

@@ -22,10 +22,13 @@ struct Event {
   std::uint64_t bytes = 0;
   std::optional<std::string_view> body;  ///< None if it was left out.
   std::string_view traceparent;
-  std::string_view reason;                  ///< Of a cancel.
+  std::string_view headers;                 ///< The others, as a msgpack map. A value that is hidden is nil.
+  std::string_view reason;                  ///< Of a cancel, or of a stream that ends in an error.
   std::optional<std::uint64_t> latency_us;  ///< Of an answer or a cancel, if its ask was seen.
 
-  [[nodiscard]] bool is_failure() const { return kind == "error" || kind == "dead_letter" || reason == "timeout"; }
+  [[nodiscard]] bool is_failure() const {
+    return kind == "error" || kind == "dead_letter" || (kind == "end" && !reason.empty()) || reason == "timeout";
+  }
 };
 
 }  // namespace askbus::cli

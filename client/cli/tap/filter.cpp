@@ -57,9 +57,11 @@ std::string Filter::parse_type(std::string_view text) { return check_name("type"
 
 std::string Filter::parse_kind(std::string_view text) {
   std::string known;
-  for (std::uint8_t index = 0; wire::Kind{index} <= wire::Kind::resume; ++index) {
-    if (text == to_string(wire::Kind{index})) return std::string(text);
-    known += concat(known.empty() ? "" : ", ", to_string(wire::Kind{index}));
+  using enum wire::Kind;
+  for (const wire::Kind kind :
+       {send, ask, reply, error, cancel, dead_letter, watch, stop, pause, resume, item, end, drop}) {
+    if (text == to_string(kind)) return std::string(text);
+    known += concat(known.empty() ? "" : ", ", to_string(kind));
   }
   throw Error(ErrorCode::invalid_argument, concat("there is no kind ", quote(text), ", only ", known));
 }

@@ -26,7 +26,9 @@ std::optional<Error> failure_in(const Event& event) try {
 std::pair<std::string, Ink> label_of(const Event& event) {
   if (event.kind == "error") return {"ERROR", Ink::red};
   if (event.kind == "dead_letter") return {"DEAD", Ink::red};
+  if (event.kind == "end" && event.is_failure()) return {"BROKEN", Ink::red};
   if (event.is_failure()) return {"TIMEOUT", Ink::red};
+  if (event.kind == "item" || event.kind == "end") return {std::string(event.kind), Ink::green};
   if (event.kind == "send") return {"send", Ink::blue};
   if (event.kind == "ask") return {"ask", Ink::cyan};
   return {printable(event.kind), event.kind == "reply" ? Ink::green : Ink::yellow};
@@ -65,6 +67,7 @@ std::string as_json(const Event& event) {
   if (event.latency_us) add("latency_us", *event.latency_us);
   if (!event.reason.empty()) add("reason", text_to_json(event.reason));
   if (!event.traceparent.empty()) add("traceparent", text_to_json(event.traceparent));
+  if (!event.headers.empty()) add("headers", to_json(event.headers));
   if (event.body) add("body", event.body->empty() ? "null" : to_json(*event.body));
   return line += '}';
 }
@@ -80,6 +83,10 @@ std::string Lines::line(const Event& event) {
       " ", inked(in_column(printable(event.type), type_width_), Ink::bold), " ",
       inked(in_column(id, id_width_), Ink::faint), " ", inked(right_aligned(latency_of(event), 6), Ink::yellow), " ",
       inked(right_aligned(brief(static_cast<double>(event.bytes)) + "B", 6), Ink::faint));
+  if (!event.headers.empty()) {
+    const std::string headers = to_json(event.headers);
+    line += concat(" ", inked("headers " + (full_ ? headers : shortened(headers, longest_body)), Ink::faint));
+  }
   if (!event.body || event.body->empty()) return line;
   const std::string body = to_json(*event.body);
   return concat(line, " ", inked(full_ ? body : shortened(body, longest_body), event.is_failure() ? ink : Ink::plain));
@@ -89,7 +96,7 @@ std::string Diagram::lines(const Event& event) {
   std::string declarations;
   const std::string from = participant(event.from, declarations);
   const std::string to = participant(event.to, declarations);
-  std::string arrow = event.kind == "ask" ? "->>" : (event.kind == "reply" ? "-->>" : "-)");
+  std::string arrow = event.kind == "ask" ? "->>" : (event.kind == "reply" || event.kind == "item" ? "-->>" : "-)");
   if (event.is_failure()) arrow = "--x";
 
   const std::optional<Error> failure = failure_in(event);

@@ -2,6 +2,8 @@
 
 #include "text.hpp"
 
+#include "wire/streams.hpp"
+
 namespace askbus::cli {
 
 using wire::Kind;
@@ -70,7 +72,8 @@ void Traffic::take_envelope(std::uint64_t time_us, const wire::SessionHeader& he
               .id = envelope.id,
               .bytes = envelope.body.size(),
               .body = envelope.body,
-              .traceparent = envelope.traceparent};
+              .traceparent = envelope.traceparent,
+              .headers = envelope.headers};
   const Key asked{header.from_incarnation, header.to_incarnation, envelope.id};
   const Key answered{header.to_incarnation, header.from_incarnation, envelope.id};
   switch (envelope.kind) {
@@ -86,6 +89,7 @@ void Traffic::take_envelope(std::uint64_t time_us, const wire::SessionHeader& he
         pair(event, *ask);
         std::swap(event.from.path, event.to.path);
       }
+      note_streams(header, envelope, event);
       show_(event);
       return asks_.erase(answered);
     case Kind::cancel:
@@ -97,10 +101,48 @@ void Traffic::take_envelope(std::uint64_t time_us, const wire::SessionHeader& he
     case Kind::resume: std::swap(event.from.path, event.to.path); break;  // Their target is in the env that speaks.
     case Kind::hold:
     case Kind::proceed:
-    case Kind::invitation: return;
+    case Kind::invitation:
+    case Kind::blocked:
+    case Kind::credit: return;
+    case Kind::item:
+    case Kind::end:
+    case Kind::drop: return take_stream_envelope(header, envelope, event);
     default: break;
   }
+  note_streams(header, envelope, event);
   show_(event);
+}
+
+void Traffic::note_streams(const wire::SessionHeader& header, const wire::Envelope& envelope, const Event& event) {
+  const std::size_t weight =
+      sizeof(Key) + sizeof(Holder) + event.from.path.size() + event.to.path.size() + event.type.size();
+  for (std::uint64_t index = 0; index < envelope.streams.count; ++index) {
+    streams_.put({header.from_incarnation, header.to_incarnation, envelope.streams.first + index}, weight) = {
+        event.id, std::string(event.from.path), std::string(event.to.path), std::string(event.type)};
+  }
+}
+
+// It shows under the type and id of the message that held the stream, if that was seen.
+void Traffic::take_stream_envelope(const wire::SessionHeader& header, const wire::Envelope& envelope, Event event) {
+  const bool is_from_writer = envelope.kind != Kind::drop;
+  const Key key = is_from_writer ? Key{header.from_incarnation, header.to_incarnation, envelope.id}
+                                 : Key{header.to_incarnation, header.from_incarnation, envelope.id};
+  const bool has_failed = envelope.kind == Kind::end && envelope.type == wire::failed_end;
+  if (has_failed) event.reason = to_string(wire::decode_failure(envelope.body).code());
+  if (envelope.kind != Kind::item) event.type = {};
+  if (envelope.kind != Kind::item && !has_failed) {
+    event.body = "";
+    event.bytes = 0;
+  }
+  event.id = 0;
+  if (const Holder* holder = streams_.find(key)) {
+    event.id = holder->id;
+    event.type = holder->type;
+    event.from.path = is_from_writer ? holder->writer : holder->reader;
+    event.to.path = is_from_writer ? holder->reader : holder->writer;
+  }
+  show_(event);
+  if (envelope.kind == Kind::end) streams_.erase(key);
 }
 
 }  // namespace askbus::cli

@@ -38,6 +38,14 @@ class Traffic {
     bool watches = false;
   };
 
+  /// The message that a stream came in, from its writer's side.
+  struct Holder {
+    std::uint64_t id = 0;
+    std::string writer;
+    std::string reader;
+    std::string type;
+  };
+
   /// Envelopes that come in pieces. Those too can be lost on their way to the tap point, and come late.
   struct Unfinished {
     std::map<std::uint64_t, std::string> pieces;  ///< By offset.
@@ -45,6 +53,8 @@ class Traffic {
   };
 
   void take_piece(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope);
+  void note_streams(const wire::SessionHeader& header, const wire::Envelope& envelope, const Event& event);
+  void take_stream_envelope(const wire::SessionHeader& header, const wire::Envelope& envelope, Event event);
   static void pair(Event& event, const Ask& ask);
   bool is_new(const wire::SessionHeader& header);
   void take_envelope(std::uint64_t time_us, const wire::SessionHeader& header, const wire::Envelope& envelope);
@@ -52,6 +62,7 @@ class Traffic {
   Show show_;
   Recent<Key, Runs> sessions_{50'000};
   Recent<Key, Ask> asks_{32 * mib};
+  Recent<Key, Holder> streams_{32 * mib};          // By its writer, its reader and its id.
   Recent<Key, Unfinished> unfinished_{160 * mib};  // By a sender, its token and their id.
 };
 

@@ -4,6 +4,8 @@
 
 #include "console.hpp"
 
+#include "hidden_headers.hpp"
+
 namespace askbus::cli {
 
 View::View(const Tap& command) : command_(command), lines_(command.full, command.colour) {
@@ -22,6 +24,8 @@ void View::show(Event event) {
   begin();
   ++shown_;
   if (!command_.bodies) event.body.reset();
+  const detail::Buffer hidden = command_.headers ? detail::Buffer() : without_values(event.headers);
+  if (!command_.headers) event.headers = hidden.view();
   if (capture_) capture_->write(event);
   switch (command_.form) {
     case Tap::Form::lines: return print_line(lines_.line(event));

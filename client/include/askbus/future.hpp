@@ -80,8 +80,9 @@ class Future : public detail::Awaitable {
 
     template <class Promise>
     bool await_suspend(std::coroutine_handle<Promise> coroutine) {
-      call_ = detail::call_of(coroutine);
-      return detail::suspend(call_, state_, coroutine);
+      const detail::CoroutineOwner owner = detail::owner_of(coroutine);
+      call_ = owner.call;
+      return detail::suspend(owner, state_, coroutine);
     }
 
     T await_resume() {

@@ -5,6 +5,7 @@
 #include <askbus/logging.hpp>
 #include <askbus/supervision.hpp>
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,7 +18,20 @@ struct QueueLimit {
   std::size_t bytes;
 };
 
+class Interceptor;
+
+namespace detail {
+
+/// Those in ASKBUS_BROKER, if any. Throws invalid_argument.
+std::vector<std::string> brokers_from_environment();
+
+}  // namespace detail
+
 struct EnvOptions {
+  /// The options that ASKBUS_BROKER, ASKBUS_KEY and ASKBUS_SERVER_KEY give the command line. Without the first, the
+  /// broker is at its default address. Throws invalid_argument.
+  static EnvOptions from_environment();
+
   /// Unique among the envs of a broker. An empty one is generated.
   std::string name = {};
 
@@ -93,6 +107,12 @@ struct EnvOptions {
 
   /// Further sessions stay where they are.
   std::size_t max_shortcuts = 64;
+
+  /// They see the messages that this env's endpoints and threads post, and those that its endpoints get, in this order.
+  std::vector<std::shared_ptr<Interceptor>> interceptors = {};
+
+  /// Headers that what a handler posts takes from its message, beside `traceparent`, `tracestate` and `baggage`.
+  std::vector<std::string> inherited_headers = {};
 };
 
 struct EndpointOptions {
@@ -110,6 +130,40 @@ struct EndpointOptions {
 
   /// Other envs may stop it, with stop(), graceful_stop() or a PoisonPill.
   bool allow_remote_stop = false;
+};
+
+struct RetryOptions {
+  /// With the first. They all share the ask's one deadline.
+  unsigned attempts = 3;
+
+  /// An attempt that takes longer is cancelled. It may have run.
+  Duration attempt_timeout = forever;
+
+  /// Running the handler twice does no harm, so an attempt that may have run is repeated too.
+  bool idempotent = false;
+
+  /// The first pause is from half of this to all of it. Each later one is twice as long, up to 32 times.
+  Duration backoff = std::chrono::milliseconds(50);
+};
+
+struct JoinOptions {
+  /// Makes it a member of a work pool, which has at most so many of the service's asks at once. 0 is no limit.
+  std::size_t max_in_flight = 0;
+};
+
+struct PublishOptions {
+  /// Later subscribers first get this, until its publisher retains another in that topic, or ends.
+  bool retain = false;
+};
+
+/// What becomes of publications when their subscriber is full.
+enum class Overflow : std::uint8_t {
+  wait,         ///< Publishers wait, for as long as it moves.
+  drop_oldest,  ///< It loses the oldest that it has not begun, and gets Missed in their place.
+};
+
+struct SubscribeOptions {
+  Overflow overflow = Overflow::wait;
 };
 
 }  // namespace askbus

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <askbus/detail/mail.hpp>
+
 #include <string>
 
 namespace askbus {
@@ -9,6 +11,8 @@ namespace askbus {
 struct RawMessage {
   std::string type;
   std::string bytes;  ///< One msgpack value.
+
+  detail::Streams streams = {};  ///< Those that the value holds.
 
   using Reply = RawMessage;
 

@@ -7,6 +7,7 @@ namespace askbus {
 namespace detail {
 
 class Cell;
+class DeferredReply;
 
 /// The one place where a handler ends, whether it returns, throws, is a coroutine or has left a Responder.
 struct HandlerExit {
@@ -18,12 +19,22 @@ struct HandlerExit {
 
   Cell& cell;
   ReplyChannel* reply_to;  ///< Null if nobody is to be answered.
+  const Origin* origin = nullptr;
+};
+
+/// A message for as long as its handler has it.
+struct Handling {
+  HandlerExit exit;
+  std::shared_ptr<const void> message = {};  ///< Kept for a coroutine, which may have taken it by reference.
+  std::shared_ptr<DeferredReply> deferred = {};
+  bool may_hand_over = false;  ///< It can still be forwarded or stashed.
+  bool is_remote = false;
 };
 
 /// An ask that its handler has put off. It fails the ask if it is destroyed unanswered. Any thread may call it.
 class DeferredReply {
  public:
-  DeferredReply(std::shared_ptr<Cell> cell, std::shared_ptr<ReplyChannel> reply_to, const Type& reply_type);
+  DeferredReply(std::shared_ptr<Cell> cell, const MessageContext& ask, const Type& reply_type);
   ~DeferredReply();
   DeferredReply(const DeferredReply&) = delete;
   DeferredReply& operator=(const DeferredReply&) = delete;
@@ -43,10 +54,11 @@ class DeferredReply {
   [[nodiscard]] bool awaited() const { return !closed_ && !cancelled(); }
 
  private:
-  [[nodiscard]] HandlerExit exit() const { return {*cell_, reply_to_.get()}; }
+  [[nodiscard]] HandlerExit exit() const { return {*cell_, reply_to_.get(), origin_.get()}; }
 
   std::shared_ptr<Cell> cell_;
   std::shared_ptr<ReplyChannel> reply_to_;
+  std::shared_ptr<const Origin> origin_;  // Until it is closed.
   const Type& reply_type_;
   std::atomic<bool> settled_ = false;
   std::atomic<bool> closed_ = false;

@@ -2,16 +2,12 @@
 
 #include <askbus/detail/endpoint_class.hpp>
 #include <askbus/options.hpp>
-#include <askbus/selection.hpp>
 #include <askbus/timer.hpp>
+#include <askbus/typed.hpp>
 
 namespace askbus {
 
 class RpcEnv;
-
-/// The message types that an endpoint takes: `using Handles = Messages<A, B>;`.
-template <class... Types>
-struct Messages {};
 
 /// The base of every endpoint. For each type in `Handles`, the class has one of these public handlers, or one of
 /// each name:
@@ -71,8 +67,9 @@ class RpcEndpoint {
   /// Whether the caller of the current ask has stopped waiting.
   [[nodiscard]] bool cancelled() const;
 
-  /// The current message's trace header, or nothing.
-  [[nodiscard]] std::string_view traceparent() const;
+  /// A header of the current message, or nothing.
+  [[nodiscard]] std::string_view header(std::string_view name) const;
+  [[nodiscard]] std::string_view traceparent() const { return header("traceparent"); }
 
   /// The name of the key that the current message came under, which cannot be forged. Nothing for a message from
   /// this env, or without keys.
@@ -111,19 +108,41 @@ class RpcEndpoint {
 
   /// Makes this endpoint a member of `cluster://CLUSTER/service`, until it leaves or stops. A restart changes nothing.
   /// The future completes when the callers that the brokers know of have heard.
-  Future<void> join(std::string_view service);
+  Future<void> join(std::string_view service, const JoinOptions& options = {});
   void leave(std::string_view service);
 
   /// The same for a topic, or for all that fit a pattern with `*` and `?`. What is published after the future has
   /// completed arrives, once, however many of this endpoint's patterns fit.
-  Future<void> subscribe(std::string_view pattern);
+  Future<void> subscribe(std::string_view pattern, const SubscribeOptions& options = {});
   void unsubscribe(std::string_view pattern);
 
   /// As RpcEnv::publish.
   template <class M>
-  void publish(std::string_view topic, M&& message) const {
-    publication_to(topic).post(std::forward<M>(message), nullptr, detail::Target::IfFull::wait);
+  void publish(std::string_view topic, M&& message, const PublishOptions& options = {}) const {
+    publication_to(topic, options).post(std::forward<M>(message), nullptr, detail::Target::IfFull::wait);
   }
+
+  /// Posts `message` in place of the current one, with its sender, deadline, cancellation and headers. If that is an
+  /// ask, `target` answers it, and what the handler returns is ignored: `return forward(target, message);`.
+  template <class To, class M>
+  detail::HandedOver forward(To target, M&& message) {
+    const std::shared_ptr<detail::Pending> ask = begin_forward(target.settings());
+    constexpr auto wait = detail::Target::IfFull::wait;
+    ask ? target.post(std::forward<M>(message), ask, wait) : target.post(std::forward<M>(message), nullptr, wait);
+    return {};
+  }
+
+  /// Puts the current message aside, unanswered and with all that came with it. What the handler returns is ignored.
+  /// Past `inbox_limit` it is a dead letter instead.
+  template <class M>
+  detail::HandedOver stash(M&& message) {
+    detail::MessageOf<M> owned(std::forward<M>(message));
+    stash_payload(detail::payload_of(owned, detail::message_type<detail::MessageOf<M>>));
+    return {};
+  }
+
+  /// What is stashed is handled next, in the order that it came. A restart does this too.
+  void unstash_all();
 
   /// `co_await delay(1s)`.
   [[nodiscard]] Future<void> delay(Duration time) const;
@@ -165,10 +184,12 @@ class RpcEndpoint {
     }
   }
 
-  [[nodiscard]] detail::Target publication_to(std::string_view topic) const;
+  [[nodiscard]] detail::Target publication_to(std::string_view topic, const PublishOptions& options) const;
   RpcEndpointRef add_child(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
   Timer add_timer(Duration first, std::optional<Duration> interval, std::unique_ptr<detail::Job> job);
   void handle_now(const detail::Payload& message);
+  std::shared_ptr<detail::Pending> begin_forward(detail::Target& settings);
+  void stash_payload(const detail::Payload& message);
 
   detail::ActorCell& cell_;
 };

@@ -66,8 +66,8 @@ class RpcEnv {
 
   /// Sends to every subscriber of `topic`, here and in the brokers' other envs, and waits or holds as send() does.
   template <class M>
-  void publish(std::string_view topic, M&& message) const {
-    publication_to(topic).post(std::forward<M>(message), nullptr, detail::Target::IfFull::wait);
+  void publish(std::string_view topic, M&& message, const PublishOptions& options = {}) const {
+    publication_to(topic, options).post(std::forward<M>(message), nullptr, detail::Target::IfFull::wait);
   }
 
   /// Returns at once. The endpoint finishes its current message, and the rest become dead letters.
@@ -109,11 +109,16 @@ class RpcEnv {
   /// messages went undelivered in the env's life.
   std::size_t await_termination();
 
+  /// Blocks until SIGINT, SIGTERM or shutdown(). After a signal it leaves its services, finishes the handlers,
+  /// Responders and streams that are under way, and shuts down; a second signal ends the process. Returns as
+  /// await_termination().
+  std::size_t run_until_signal();
+
   /// For the library. Throws in a child of fork().
   [[nodiscard]] detail::Wiring& wiring() const;
 
  private:
-  [[nodiscard]] detail::Target publication_to(std::string_view topic) const;
+  [[nodiscard]] detail::Target publication_to(std::string_view topic, const PublishOptions& options) const;
   RpcEndpointRef add_endpoint(EndpointOptions options, std::unique_ptr<detail::Factory> factory);
 
   std::unique_ptr<detail::Wiring> wiring_;

@@ -9,9 +9,20 @@
 namespace askbus {
 namespace detail {
 
+/// What forward() and stash() give. A handler can return it in place of any reply, and it is never sent.
+struct HandedOver {
+  template <std::default_initializable T>
+  operator T() const {
+    return T();
+  }
+};
+
 template <class T>
 struct Returns : PromiseBase {
+  void return_value(std::same_as<HandedOver> auto&& /*nothing*/) { value.emplace(); }
+
   template <class Value = T>
+    requires(!std::same_as<Value, HandedOver>)
   void return_value(Value&& returned) {
     value.emplace(std::forward<Value>(returned));
   }
@@ -50,7 +61,7 @@ class [[nodiscard("a Task does nothing until it is awaited")]] Task : public det
 
     template <class Promise>
     bool await_suspend(std::coroutine_handle<Promise> awaiter) {
-      coroutine_.promise().call = detail::call_of(awaiter);
+      coroutine_.promise().owner = detail::owner_of(awaiter);
       return coroutine_.promise().run_for(coroutine_.handle(), awaiter);
     }
 

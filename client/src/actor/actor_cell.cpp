@@ -1,6 +1,5 @@
 #include "actor/actor_cell.hpp"
 
-#include "actor/invoker.hpp"
 #include "actor/turn.hpp"
 #include "ask/current_turn.hpp"
 #include "ask/mail.hpp"
@@ -8,23 +7,23 @@
 namespace askbus::detail {
 namespace {
 
-std::unique_ptr<Mail> make_mail(const Payload& message, const SendContext& context, const QueueLimit& limit) {
-  std::unique_ptr<Mail> mail = box_message(message);
-  mail->bytes += mail_overhead(context.pending != nullptr);
-  // A second such message would not fit, so this one fills the inbox.
-  if (mail->bytes > limit.bytes / 2 && mail->bytes < limit.bytes) mail->bytes = static_cast<std::uint32_t>(limit.bytes);
-  mail->context.reply_to = context.pending;
-  if (context.sender != nullptr && !context.pending) mail->context.sender = context.sender->shared_from_this();
-  if (context.traceparent) mail->context.traceparent = context.traceparent;
-  return mail;
-}
-
 template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
 
 }  // namespace
+
+std::unique_ptr<Mail> make_local_mail(const Payload& message, const SendContext& context, const QueueLimit& limit) {
+  std::unique_ptr<Mail> mail = box_message(message);
+  mail->bytes += mail_overhead(context.pending != nullptr);
+  // A second such message would not fit, so this one fills the inbox.
+  if (mail->bytes > limit.bytes / 2 && mail->bytes < limit.bytes) mail->bytes = static_cast<std::uint32_t>(limit.bytes);
+  mail->context.reply_to = context.pending;
+  if (context.sender != nullptr && !context.pending) mail->context.sender = context.sender->shared_from_this();
+  if (context.headers) mail->context.headers = context.headers;
+  return mail;
+}
 
 ActorCell::ActorCell(std::shared_ptr<Runtime> runtime, CellHost& host, std::shared_ptr<Cell> parent, std::string path,
                      std::uint64_t uid, Settings settings, std::unique_ptr<Factory> factory,
@@ -35,7 +34,7 @@ ActorCell::ActorCell(std::shared_ptr<Runtime> runtime, CellHost& host, std::shar
 
 double ActorCell::deliver(const Payload& message, const SendContext& context) {
   const QueueLimit& limit = runtime().options().inbox_limit;
-  std::unique_ptr<Mail> mail = make_mail(message, context, limit);
+  std::unique_ptr<Mail> mail = make_local_mail(message, context, limit);
   const std::size_t bytes = mail->bytes;
   const bool pill = message.name == poison_pill_type;
   if (pill && !denies_stop(*this, false)) inbox.mark_ending();
@@ -53,7 +52,7 @@ std::optional<double> ActorCell::deliver_unless_ending(const Payload& message, c
   if (inbox.ending()) return std::nullopt;
   if (message.name == poison_pill_type) return deliver(message, context);
   const QueueLimit& limit = runtime().options().inbox_limit;
-  std::unique_ptr<Mail> mail = make_mail(message, context, limit);
+  std::unique_ptr<Mail> mail = make_local_mail(message, context, limit);
   const std::size_t bytes = mail->bytes;
   const Inbox::Admission admission = post(mail, Limit::hard, true);
   if (admission.taken) return admission.crowded ? fraction_of(limit, 1, bytes) : 0;
@@ -64,8 +63,7 @@ std::optional<double> ActorCell::deliver_unless_ending(const Payload& message, c
 }
 
 bool ActorCell::run() {
-  const Scoped in_turn(current_turn().sender, this);
-  const Scoped no_message(current_turn().message, nullptr);
+  const Scoped in_turn(current_turn(), {.sender = this});
   const Scoped blocking(this_thread().may_block, settings.own_thread);
   run_turn(*this, life);
 

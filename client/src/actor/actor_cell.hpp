@@ -5,6 +5,8 @@
 
 namespace askbus::detail {
 
+std::unique_ptr<Mail> make_local_mail(const Payload& message, const SendContext& context, const QueueLimit& limit);
+
 /// The only kind of Cell: it joins one to the lifecycle, supervision and handlers of its endpoint.
 class ActorCell final : public Cell {
  public:

@@ -1,23 +1,42 @@
 #include "actor/coroutines.hpp"
 
 #include "ask/current_turn.hpp"
+#include "ask/interception.hpp"
+#include "exec/turn_limit.hpp"
 
 namespace askbus::detail {
 namespace {
 
 constexpr std::string_view interruption = "its endpoint is stopping or restarting";
+constexpr std::string_view desertion = "the stream's reader has gone";
+
+bool is_deserted(const CoroutineCall& call) {
+  return call.kind == CoroutineCall::Kind::producer && call.context.reply_to->withdrawn();
+}
 
 }  // namespace
 
 void Coroutines::launch(CoroutineCall call) {
-  CoroutineCall& placed = calls_.emplace_back(std::move(call));
-  placed.place = std::prev(calls_.end());
-  placed.owner = this;
-  placed.coroutine.promise().call = &placed;
-  placed.began = cell_.runtime().engine().rough_now();
-  count(placed, 1);
+  CoroutineCall& placed = add(std::move(call));
   keep_bytes(placed);
   resume(placed, placed.coroutine.handle());
+}
+
+void Coroutines::launch_later(CoroutineCall call) {
+  CoroutineCall& placed = add(std::move(call));
+  placed.is_at_yield = true;
+  cell_.post_callback(make_job([this, &placed] { resume(placed, placed.coroutine.handle()); }));
+}
+
+CoroutineCall& Coroutines::add(CoroutineCall call) {
+  std::list<CoroutineCall>& list = call.kind == CoroutineCall::Kind::producer ? producers_ : calls_;
+  CoroutineCall& placed = list.emplace_back(std::move(call));
+  placed.place = std::prev(list.end());
+  placed.owner = this;
+  placed.coroutine.promise().owner.call = &placed;
+  placed.began = cell_.runtime().engine().rough_now();
+  count(placed, 1);
+  return placed;
 }
 
 void Coroutines::suspend(CoroutineCall& call, const std::shared_ptr<Pending>& pending,
@@ -25,17 +44,21 @@ void Coroutines::suspend(CoroutineCall& call, const std::shared_ptr<Pending>& pe
   // Even a future that is ready goes through the inbox, so that a loop of them can be stopped and starves nobody.
   pending->then_on(cell_.shared_from_this(), make_job([this, &call, coroutine] { resume(call, coroutine); }));
   call.awaited = pending;
-  if (&call == &calls_.front()) show_oldest();
+  if (is_oldest(call)) show_oldest();
   if (call.interrupted) pending->cancel(interruption);
+  if (call.kind == CoroutineCall::Kind::producer && !call.context.reply_to->add_dependent(pending))
+    pending->cancel(desertion);
   if (!blocks_mail(call)) return;
   pending->fail_if_waiting_on(cell_);
   cell_.inbox.set_awaiting(pending->needs_an_answer());
 }
 
 void Coroutines::interrupt() {
-  if (calls_.back().interrupted) return;  // Then so are all that came before it.
-  for (CoroutineCall& call : calls_) {
-    if (!std::exchange(call.interrupted, true) && call.awaited) call.awaited->cancel(interruption);
+  for (std::list<CoroutineCall>* const list : {&calls_, &producers_}) {
+    if (list->empty() || list->back().interrupted) continue;  // Then so are all that came before it.
+    for (CoroutineCall& call : *list) {
+      if (!std::exchange(call.interrupted, true) && call.awaited) call.awaited->cancel(interruption);
+    }
   }
 }
 
@@ -66,33 +89,52 @@ const CoroutineCall* Coroutines::start() const {
 
 void Coroutines::resume(CoroutineCall& call, std::coroutine_handle<> coroutine) {
   const MessageContext context = call.context;  // finish() destroys the call's own.
-  const Scoped scope(current_turn().message, &context);
-  if (call.awaited && &call == &calls_.front()) cell_.activity.clear(Activity::Slot::suspended);
-  if (call.awaited) cell_.activity.begin_raw(call.name, cell_.runtime().engine().rough_now());
+  TimeSlice slice(cell_.runtime().engine());
+  const Scoped turn(current_turn(),
+                    {.sender = &cell_, .message = &context, .handling = &call.handling, .slice = &slice});
+  const bool has_waited = call.awaited || call.is_at_yield;
+  if (call.awaited && is_oldest(call)) cell_.activity.clear(Activity::Slot::suspended);
+  if (has_waited) cell_.activity.begin_raw(call.name, slice.began());
   call.awaited = nullptr;
   if (blocks_mail(call)) cell_.inbox.set_awaiting(false);
-  coroutine.resume();
-  if (call.coroutine.handle().done()) finish(call);
+
+  const Interception::Scope intercepted(context.origin.get());
+  const bool is_unwanted = std::exchange(call.is_at_yield, false) && (call.interrupted || is_deserted(call));
+  if (!is_unwanted) coroutine.resume();
+  if (is_unwanted || call.coroutine.handle().done()) finish(call);
 }
 
 void Coroutines::finish(CoroutineCall& call) {
-  const CoroutineCall done = std::move(call);
-  const bool was_oldest = done.place == calls_.begin();
-  calls_.erase(done.place);
+  current_turn().handling = nullptr;
+  const bool was_oldest = is_oldest(call);
+  CoroutineCall done = std::move(call);
+  (done.kind == CoroutineCall::Kind::producer ? producers_ : calls_).erase(done.place);
   if (was_oldest && !calls_.empty()) show_oldest();
   count(done, -1);
   let_bytes_go(done);
   if (done.kind == CoroutineCall::Kind::start) wake_all(start_waiters_.take());
 
   PromiseBase& promise = done.coroutine.promise();
-  const HandlerExit exit{cell_, done.context.reply_to.get()};
+  const HandlerExit& exit = done.handling.exit;
   if (promise.exception) {
     const bool at_start = done.kind == CoroutineCall::Kind::start && !done.interrupted;
-    cell_.receive(system_message::Threw{promise.exception, done.name, exit.reply_to, at_start});
+    cell_.receive(
+        system_message::Threw{promise.exception, done.name, exit.reply_to, at_start, exit.origin, is_deserted(done)});
+  } else if (done.kind == CoroutineCall::Kind::producer) {
+    end_stream(done);
   } else if (done.kind == CoroutineCall::Kind::message) {
     done.finish != nullptr ? done.finish(promise, exit) : exit.returned({});
   }
   if (cell_.activity.suspended_handlers == 0) gates_.clear();
+}
+
+void Coroutines::end_stream(CoroutineCall& call) {
+  const HandlerExit& exit = call.handling.exit;
+  if (call.coroutine.handle().done()) return exit.returned({});
+  const Runtime& runtime = cell_.runtime();
+  const Error why = is_deserted(call) ? Error(ErrorCode::cancelled, std::string(desertion))
+                                      : Error(ErrorCode::stopped, "its endpoint has stopped or restarted");
+  exit.failed(runtime.shutting_down() ? runtime.shutdown_error() : why, HandlerExit::Counts::nothing);
 }
 
 void Coroutines::show_oldest() {
@@ -102,7 +144,7 @@ void Coroutines::show_oldest() {
 
 void Coroutines::count(const CoroutineCall& call, int change) {
   if (blocks_mail(call)) blocking_ += change;
-  if (call.kind != CoroutineCall::Kind::message) return;
+  if (call.kind != CoroutineCall::Kind::message && call.kind != CoroutineCall::Kind::producer) return;
   cell_.activity.suspended_handlers += change;
   cell_.inbox.count_unanswered(change);
 }
@@ -123,14 +165,17 @@ void Coroutines::let_bytes_go(const CoroutineCall& call) {
 }
 
 bool Coroutines::blocks_mail(const CoroutineCall& call) const {
+  if (call.kind == CoroutineCall::Kind::producer) return false;
   return call.kind == CoroutineCall::Kind::start || !cell_.settings.reentrant;
 }
 
-bool suspend(CoroutineCall* call, const std::shared_ptr<Pending>& pending, std::coroutine_handle<> coroutine) {
-  if (call != nullptr) {
+bool suspend(CoroutineOwner owner, const std::shared_ptr<Pending>& pending, std::coroutine_handle<> coroutine) {
+  if (CoroutineCall* const call = owner.call) {
+    if (pending->may_skip_inbox() && pending->done() && !current_turn().slice->is_over()) return false;
     call->owner->suspend(*call, pending, coroutine);
     return true;
   }
+  if (owner.stream != nullptr && !owner.stream->add_dependent(pending)) pending->cancel(desertion);
   if (pending->done()) return false;
   // The coroutine may be resumed and destroyed, with its own pointer, before then() returns.
   std::shared_ptr<Pending>(pending)->then(make_job([coroutine] { coroutine.resume(); }));
@@ -141,6 +186,8 @@ void throw_if_interrupted(const CoroutineCall* call) {
   if (call != nullptr && call->interrupted) {
     throw AskFailed({ErrorCode::cancelled, concat("the await was cancelled: ", interruption), true});
   }
+  if (call != nullptr && is_deserted(*call))
+    throw AskFailed({ErrorCode::cancelled, concat("the await was cancelled: ", desertion), true});
 }
 
 }  // namespace askbus::detail

@@ -31,9 +31,9 @@ void FaultHandler::receive(const system_message::Threw& message) {
   using enum HandlerExit::Counts;
   if (message.at_start) return failed_to_start(message.thrown);
   const Runtime& runtime = cell_.runtime();
-  const HandlerExit exit{cell_, message.reply_to};
+  const HandlerExit exit{cell_, message.reply_to, message.origin};
   if (const std::optional<Error> answer = as_answer(message.thrown)) {
-    const bool interrupted = answer->code() == ErrorCode::cancelled && !life_.is_live();
+    const bool interrupted = answer->code() == ErrorCode::cancelled && (!life_.is_live() || message.is_deserted);
     exit.failed(interrupted && runtime.shutting_down() ? runtime.shutdown_error() : *answer,
                 interrupted ? nothing : refusal);
     if (message.reply_to != nullptr || interrupted) return;

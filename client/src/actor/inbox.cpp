@@ -20,12 +20,16 @@ constexpr double low_water = 0.5;
 Inbox::Admission Inbox::post(std::unique_ptr<Mail>& mail, Limit limit, bool unless_ending) {
   const std::scoped_lock lock(mutex_);
   if (mail_closed_ || (unless_ending && ending_) || is_at(limit, *mail)) return {};
-  count_.store(count_.load(hint) + mail->count, hint);
-  bytes_.store(bytes_.load(hint) + mail->bytes, hint);
-  if (!mail->local) hard_bytes_.store(hard_bytes_.load(hint) + mail->bytes, hint);
+  count_in(*mail);
   const bool schedule = takes_mail_ && !std::exchange(scheduled_, true);
   (schedule && mail_.empty() ? taken_ : mail_).push(std::move(mail));
   return {.taken = true, .schedule = schedule, .crowded = !has_room()};
+}
+
+void Inbox::count_in(const Mail& mail) {
+  count_.store(count_.load(hint) + mail.count, hint);
+  bytes_.store(bytes_.load(hint) + mail.bytes, hint);
+  if (!mail.local) hard_bytes_.store(hard_bytes_.load(hint) + mail.bytes, hint);
 }
 
 bool Inbox::is_at(Limit limit, const Mail& mail) const {
@@ -154,6 +158,13 @@ Mail* Inbox::front() {
   if (taken_.empty()) return nullptr;
   begun_.store(popped_count_ + 1, hint);
   return &taken_.front();
+}
+
+void Inbox::put_first(IntrusiveQueue<Mail>& mails) {
+  IntrusiveQueue<Mail> counted;
+  const std::scoped_lock lock(mutex_);
+  for (; !mails.empty(); counted.push(mails.pop())) count_in(mails.front());
+  taken_.prepend(counted);
 }
 
 void Inbox::note_progress() { progress_.store(progress_.load(hint) + 1, hint); }

@@ -70,6 +70,9 @@ class Inbox {
   std::unique_ptr<Job> next_callback();
   Mail* front();
 
+  /// Between messages, while mail is open: puts these ahead of all other mail, past any limit.
+  void put_first(IntrusiveQueue<Mail>& mails);
+
   /// Drops the first message of front().
   void pop();
 
@@ -107,6 +110,7 @@ class Inbox {
   };
 
   [[nodiscard]] bool is_at(Limit limit, const Mail& mail) const;
+  void count_in(const Mail& mail);
   IntrusiveQueue<Mail> take_all();
   void settle(std::unique_lock<SpinLock>& lock);
   Extras& extras();

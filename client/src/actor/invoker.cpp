@@ -4,6 +4,7 @@
 #include "ask/absent_recipient.hpp"
 #include "ask/current_turn.hpp"
 #include "ask/exceptions.hpp"
+#include "ask/interception.hpp"
 #include "ask/mail.hpp"
 
 namespace askbus::detail {
@@ -49,7 +50,7 @@ const Handler* find_handler(std::span<const Handler> handlers, const Payload& me
 }
 
 void take_pill(Cell& cell, Lifecycle& life, const Payload& message, const MessageContext& context, Mail* mail) {
-  if (const auto denial = denies_stop(cell, dynamic_cast<ForeignMail*>(mail) != nullptr))
+  if (const auto denial = denies_stop(cell, mail != nullptr && !mail->local))
     return cell.runtime().dead_letters().drop(cell, message, mail, *denial);
   if (context.reply_to) life.extras().watches.add_watcher(context.reply_to);
   cell.receive(system_message::Poison{context.reply_to});
@@ -57,28 +58,60 @@ void take_pill(Cell& cell, Lifecycle& life, const Payload& message, const Messag
 
 void call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* mail) {
   const Payload& message = delivery.payload;
-  Cell& cell = delivery.exit.cell;
+  Handling& handling = delivery.handling;
+  Cell& cell = handling.exit.cell;
   const Scoped in_message(current_turn().message, &delivery.context);
+  const Scoped in_handler(current_turn().handling, &handling);
   try {
+    const Interception::Scope intercepted(handling.exit.origin);
     handler(life.object(), delivery);
   } catch (...) {
-    if (!delivery.opened)
-      return cell.runtime().dead_letters().drop(cell, message, mail,
-                                                {ErrorCode::bad_message, what(std::current_exception())});
-    const bool unanswered = !delivery.deferred || delivery.deferred->settle();
-    cell.receive(
-        system_message::Threw{std::current_exception(), message.name, unanswered ? delivery.exit.reply_to : nullptr});
-    if (!delivery.deferred) return;
-    if (unanswered) delivery.deferred->close();
+    if (!delivery.opened) {
+      const Error why(ErrorCode::bad_message, what(std::current_exception()));
+      Interception::note_failure(handling.exit.origin, why);
+      return cell.runtime().dead_letters().drop(cell, message, mail, why);
+    }
+    const bool has_responder = handling.deferred && handling.may_hand_over;
+    const bool unanswered = !has_responder || handling.deferred->settle();
+    cell.receive(system_message::Threw{.thrown = std::current_exception(),
+                                       .doing = message.name,
+                                       .reply_to = unanswered ? handling.exit.reply_to : nullptr,
+                                       .origin = handling.exit.origin});
+    if (!has_responder) return;
+    if (unanswered) handling.deferred->close();
   }
-  if (delivery.deferred) return life.extras().drain.track(delivery.deferred);
-  if (!delivery.coroutine) return delivery.exit.reply_to == nullptr ? delivery.exit.returned({}) : void();
+
+  if (handling.deferred) return life.extras().drain.track(handling.deferred);
+  if (!delivery.coroutine) return;
   life.extras().coroutines.launch({.name = std::string(message.name),
+                                   .handling = std::move(handling),
                                    .context = delivery.context,
-                                   .argument = std::move(delivery.message),
                                    .coroutine = std::move(delivery.coroutine),
                                    .finish = delivery.finish,
                                    .bytes = size_when_posted(message, mail)});
+}
+
+Error no_handler(const Handler* found, bool asked) {
+  if (found == nullptr) {
+    return {ErrorCode::unhandled,
+            concat("the endpoint has no ", asked ? "receive_and_reply" : "receive",
+                   " for that type. A handler counts only if its type is in `using Handles = Messages<...>`")};
+  }
+  return {ErrorCode::unhandled, asked
+                                    ? "the endpoint has no receive_and_reply for that type, only a receive. Use send()"
+                                    : "the endpoint has no receive for that type, only a receive_and_reply. Use ask()"};
+}
+
+/// Gives the message an Interception, unless it has been stashed with one. Returns why it is refused, if it is.
+std::optional<Error> intercept(const Cell& cell, const Payload& message, MessageContext& context, bool is_remote) {
+  auto interceptors = cell.runtime().interceptors();
+  if (!interceptors || (context.origin && context.origin->interception)) return std::nullopt;
+  const auto origin = std::make_shared<Origin>(context.origin ? *context.origin : Origin());
+  origin->interception =
+      std::make_shared<Interception>(cell, std::move(interceptors), message.name, context, is_remote);
+  context.origin = origin;
+  const Scoped in_message(current_turn().message, &context);
+  return origin->interception->admit();
 }
 
 }  // namespace
@@ -96,18 +129,35 @@ void invoke(Cell& cell, Lifecycle& life, const Payload& message, const MessageCo
       found == nullptr ? nullptr : found->*(asked ? &Handler::receive_and_reply : &Handler::receive);
   if (handler == nullptr) {
     if (mail != nullptr && mail->excuse_unhandled(cell)) return;
-    return drop({ErrorCode::unhandled,
-                 concat("the endpoint has no ", asked ? "receive_and_reply" : "receive", " for that type")});
+    return drop(no_handler(found, asked));
   }
+
   const TimePoint about_now = runtime.engine().rough_now();
-  if (asked && (is_late(*reply_to, about_now, runtime) || !reply_to->begin()))
-    return drop(withdrawal(*reply_to, runtime.now()));
+  if (asked && is_late(*reply_to, about_now, runtime)) return drop(withdrawal(*reply_to, runtime.now()));
+
+  // A timer's message and the library's own notices have come from nobody who could be refused.
+  std::optional<MessageContext> intercepted;
+  if (runtime.intercepts() && mail != nullptr && cell.is_users() && !mail->is_notice()) [[unlikely]] {
+    if (const auto refusal = intercept(cell, message, intercepted.emplace(context), !mail->local))
+      return drop(*refusal);
+  }
+  const MessageContext& whole = intercepted ? *intercepted : context;
+  if (asked && !reply_to->begin()) {
+    const Error why = withdrawal(*reply_to, runtime.now());
+    Interception::note_failure(whole.origin.get(), why);
+    return drop(why);
+  }
 
   Activity& activity = cell.activity;
   found->type != nullptr ? activity.begin(found->type->name, about_now) : activity.begin_raw(message.name, about_now);
   ++activity.handled;
   if (cell.is_users()) ++runtime.counters().handled;
-  Delivery delivery{.payload = message, .context = context, .exit = {cell, reply_to}, .runtime = &runtime};
+  Delivery delivery{.payload = message,
+                    .context = whole,
+                    .handling = {.exit = {cell, reply_to, whole.origin.get()},
+                                 .may_hand_over = true,
+                                 .is_remote = mail != nullptr && !mail->local},
+                    .runtime = &runtime};
   call(handler, life, delivery, mail);
 }
 

@@ -42,6 +42,7 @@ void Lifecycle::close_mail(const std::string& stop_reason) {
   Runtime& runtime = cell_.runtime();
   const Error why =
       stop_reason.empty() && runtime.shutting_down() ? runtime.shutdown_error() : has_stopped(stop_reason);
+  if (extras_) extras_->stash.close(why);
   for (IntrusiveQueue<Mail> queued = cell_.inbox.close_mail(why); !queued.empty(); queued.pop()) {
     if (queued.front().front().type != &QueuedJob::type) runtime.dead_letters().drop_all(cell_, queued.front(), why);
   }
@@ -127,6 +128,7 @@ void Lifecycle::build() {
   }
   on_stop_due_ = true;
   if (!restarted) return run_on_start();
+  if (extras_) extras_->stash.unstash_all();
   const auto cause = std::exchange(setback_->failure, {}).cause;
   launch_hook(CoroutineCall::Kind::start, "post_restart", cause, [&] {
     return with_exception(*cause, [&](const auto& exception) { return class_.post_restart(*object_, exception); });
@@ -215,7 +217,7 @@ void Lifecycle::launch_hook(CoroutineCall::Kind kind, std::string_view name, std
     if (Coroutine coroutine = hook()) {
       extras().coroutines.launch({.kind = kind,
                                   .name = std::string(name),
-                                  .argument = std::move(argument),
+                                  .handling = {.exit = {cell_, nullptr}, .message = std::move(argument)},
                                   .coroutine = std::move(coroutine)});
     }
   } catch (...) {

@@ -4,6 +4,7 @@
 #include "actor/drain.hpp"
 #include "actor/endpoint_timer.hpp"
 #include "actor/sender_throttle.hpp"
+#include "actor/stash.hpp"
 #include "actor/watches.hpp"
 
 namespace askbus::detail {
@@ -32,9 +33,10 @@ class Lifecycle {
 
   /// What an idle endpoint does without.
   struct Extras {
-    explicit Extras(Cell& cell) : coroutines(cell), drain(cell), throttle(cell), watches(cell) {}
+    explicit Extras(Cell& cell) : coroutines(cell), drain(cell), stash(cell), throttle(cell), watches(cell) {}
     Coroutines coroutines;
     Drain drain;
+    Stash stash;
     SenderThrottle throttle;
     Watches watches;
     WeakList<EndpointTimer> timers;
@@ -61,6 +63,7 @@ class Lifecycle {
   /// Takes the steps that are due. It is called between messages, and only it builds, destroys or ends anything.
   void advance() {
     if (!is_steady()) take_steps();
+    if (extras_) extras_->stash.release();
   }
 
   // Each of these only sets the course.

@@ -1,11 +1,15 @@
 #include <askbus/detail/endpoint_class.hpp>
 
 #include "actor/cell.hpp"
+#include "ask/interception.hpp"
 
 namespace askbus::detail {
 
 void HandlerExit::returned(const Payload& reply) const {
-  if (reply_to != nullptr) reply_to->reply(reply);
+  if (reply_to == nullptr) return;
+  if (origin != nullptr && reply.type != nullptr && reply.type->keep_until_end != nullptr)
+    reply.type->keep_until_end(reply.object, std::make_shared<const Origin>(*origin));
+  reply_to->reply(reply);
 }
 
 void HandlerExit::failed(const Error& why, Counts counts) const {
@@ -14,15 +18,16 @@ void HandlerExit::failed(const Error& why, Counts counts) const {
     ++(counts == Counts::failure ? cell.activity.failures : cell.activity.refusals);
     if (cell.is_users()) ++(counts == Counts::failure ? counters.failures : counters.refusals);
   }
+  Interception::note_failure(origin, why);
   if (reply_to != nullptr) reply_to->fail(why);
 }
 
 std::shared_ptr<DeferredReply> Delivery::defer(const Type& reply_type) {
-  return deferred = std::make_shared<DeferredReply>(exit.cell.share(), context.reply_to, reply_type);
+  return handling.deferred = std::make_shared<DeferredReply>(handling.exit.cell.share(), context, reply_type);
 }
 
-DeferredReply::DeferredReply(std::shared_ptr<Cell> cell, std::shared_ptr<ReplyChannel> reply_to, const Type& reply_type)
-    : cell_(std::move(cell)), reply_to_(std::move(reply_to)), reply_type_(reply_type) {
+DeferredReply::DeferredReply(std::shared_ptr<Cell> cell, const MessageContext& ask, const Type& reply_type)
+    : cell_(std::move(cell)), reply_to_(ask.reply_to), origin_(ask.origin), reply_type_(reply_type) {
   cell_->inbox.count_unanswered(1);
   ++cell_->activity.open_responders;
 }
@@ -64,6 +69,7 @@ bool DeferredReply::settle() {
 
 // Only after the answer, or the env could say goodbye ahead of it.
 void DeferredReply::close() {
+  origin_ = nullptr;
   closed_ = true;
   --cell_->activity.open_responders;
   if (cell_->stop_flags.drains && (cell_->inbox.ending() || cell_->runtime().shutting_down()))

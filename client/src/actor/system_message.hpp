@@ -37,6 +37,8 @@ struct Threw {
   std::string_view doing;
   ReplyChannel* reply_to = nullptr;
   bool at_start = false;
+  const Origin* origin = nullptr;
+  bool is_deserted = false;  ///< It made a stream whose reader has gone.
 };
 
 struct ChildFailedToStart {

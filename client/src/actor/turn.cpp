@@ -2,30 +2,10 @@
 
 #include "actor/invoker.hpp"
 #include "actor/queued_job.hpp"
+#include "exec/turn_limit.hpp"
 
 namespace askbus::detail {
 namespace {
-
-/// Says when a turn has lasted long enough. It reads the clock seldom, and never for a turn of one or two steps.
-class TurnLimit {
- public:
-  explicit TurnLimit(const Runtime& runtime) : runtime_(runtime) {}
-
-  bool reached() {
-    ++steps_;
-    if (steps_ == first_look) started_ = runtime_.now();
-    if (steps_ <= first_look || ((steps_ & (steps_ - 1)) != 0 && steps_ % 32 != 0)) return false;
-    return steps_ >= most_steps || runtime_.now() - started_ >= this_thread().idle.longest_turn();
-  }
-
- private:
-  static constexpr unsigned first_look = 3;
-  static constexpr unsigned most_steps = 2048;
-
-  const Runtime& runtime_;
-  unsigned steps_ = 0;
-  TimePoint started_;
-};
 
 constexpr std::string_view a_callback = "a callback";
 constexpr std::string_view a_signal = "a signal";
@@ -67,7 +47,7 @@ bool run_next(Cell& cell, Lifecycle& life) {
 
 void run_turn(Cell& cell, Lifecycle& life) {
   life.advance();
-  for (TurnLimit limit(cell.runtime()); run_next(cell, life);) {
+  for (TurnLimit limit(cell.runtime().engine()); run_next(cell, life);) {
     life.advance();
     if (limit.reached()) break;
   }

@@ -1,6 +1,5 @@
 #include "api/ref_provider.hpp"
 
-#include "ask/absent_recipient.hpp"
 #include "groups/service_recipient.hpp"
 
 namespace askbus::detail {
@@ -20,7 +19,8 @@ void RefProvider::serve_binds() {
       [weak = weak_from_this(), &owner = *runtime](const EnvId& env, std::string path, std::uint64_t uid) {
         const auto self = weak.lock();
         return self ? self->bind(env, std::move(path), uid) : out_of_reach(owner, env, std::move(path), uid);
-      });
+      },
+      weak_from_this());
 }
 
 std::shared_ptr<Recipient> RefProvider::bind(const EnvId& env, std::string path, std::uint64_t uid) const {

@@ -1,6 +1,7 @@
 #include <askbus/rpc_endpoint.hpp>
 #include <askbus/rpc_env.hpp>
 
+#include "actor/handover.hpp"
 #include "actor/invoker.hpp"
 #include "api/wiring.hpp"
 #include "settings.hpp"
@@ -84,9 +85,9 @@ bool RpcEndpoint::cancelled() const {
   return reply_to != nullptr && (reply_to->withdrawn() || now() >= reply_to->deadline());
 }
 
-std::string_view RpcEndpoint::traceparent() const {
+std::string_view RpcEndpoint::header(std::string_view name) const {
   const detail::MessageContext* const context = context_of(cell_);
-  return context != nullptr && context->traceparent ? *context->traceparent : std::string_view();
+  return context != nullptr ? detail::header_of(context->headers, name) : std::string_view();
 }
 
 std::string_view RpcEndpoint::topic() const {
@@ -115,25 +116,35 @@ Selection RpcEndpoint::select(std::string_view uri_or_path) const {
   return {env().wiring().refs, Uri::parse(uri_or_path, cell_.path())};
 }
 
-Future<void> RpcEndpoint::join(std::string_view service) {
-  return env().wiring().refs->groups->memberships().join(in_turn(cell_), detail::GroupKind::service, service);
+Future<void> RpcEndpoint::join(std::string_view service, const JoinOptions& options) {
+  return env().wiring().refs->groups->memberships().join(in_turn(cell_), detail::GroupKind::service, service,
+                                                         {.max_in_flight = options.max_in_flight});
 }
 
 void RpcEndpoint::leave(std::string_view service) {
   env().wiring().refs->groups->memberships().leave(cell_.uid(), detail::GroupKind::service, service);
 }
 
-Future<void> RpcEndpoint::subscribe(std::string_view pattern) {
-  return env().wiring().refs->groups->memberships().join(in_turn(cell_), detail::GroupKind::topic, pattern);
+Future<void> RpcEndpoint::subscribe(std::string_view pattern, const SubscribeOptions& options) {
+  return env().wiring().refs->groups->memberships().join(in_turn(cell_), detail::GroupKind::topic, pattern,
+                                                         {.drops_oldest = options.overflow == Overflow::drop_oldest});
 }
 
 void RpcEndpoint::unsubscribe(std::string_view pattern) {
   env().wiring().refs->groups->memberships().leave(cell_.uid(), detail::GroupKind::topic, pattern);
 }
 
-detail::Target RpcEndpoint::publication_to(std::string_view topic) const {
-  return {.recipient = env().wiring().refs->groups->topic(topic)};
+detail::Target RpcEndpoint::publication_to(std::string_view topic, const PublishOptions& options) const {
+  return env().wiring().refs->groups->publication_to(topic, options);
 }
+
+std::shared_ptr<detail::Pending> RpcEndpoint::begin_forward(detail::Target& settings) {
+  return detail::begin_forward(in_turn(cell_), settings);
+}
+
+void RpcEndpoint::stash_payload(const detail::Payload& message) { detail::stash_current(in_turn(cell_), message); }
+
+void RpcEndpoint::unstash_all() { in_turn(cell_).life.extras().stash.unstash_all(); }
 
 Future<void> RpcEndpoint::delay(Duration time) const {
   auto delay = std::make_shared<Delay>();

@@ -2,12 +2,6 @@
 
 namespace askbus {
 
-RpcEndpointRef RpcEndpointRef::with_traceparent(std::string_view traceparent) const {
-  RpcEndpointRef ref = *this;
-  ref.target_.set_traceparent(traceparent);
-  return ref;
-}
-
 std::string RpcEndpointRef::uri() const { return *this ? recipient()->uri() : std::string(); }
 std::string RpcEndpointRef::path() const { return *this ? recipient()->path() : std::string(); }
 EnvId RpcEndpointRef::env_id() const { return *this ? recipient()->env() : EnvId(); }

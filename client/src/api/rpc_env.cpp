@@ -1,8 +1,10 @@
 #include <askbus/rpc_env.hpp>
 
+#include "api/signal_wait.hpp"
 #include "api/wiring.hpp"
 #include "groups/census_query.hpp"
 #include "names.hpp"
+#include "system/shutdown.hpp"
 
 namespace askbus {
 
@@ -73,8 +75,8 @@ Selection RpcEnv::select(std::string_view uri_or_path) const {
 
 Future<Census> RpcEnv::list() const { return CensusQuery::start(wiring().refs->groups->registrar()); }
 
-Target RpcEnv::publication_to(std::string_view topic) const {
-  return {.recipient = wiring().refs->groups->topic(topic)};
+Target RpcEnv::publication_to(std::string_view topic, const PublishOptions& options) const {
+  return wiring().refs->groups->publication_to(topic, options);
 }
 
 void RpcEnv::stop(const RpcEndpointRef& ref) const {
@@ -118,6 +120,17 @@ Stats RpcEnv::stats() const { return wiring().runtime->stats(); }
 std::vector<SessionInfo> RpcEnv::sessions() const { return wiring().runtime->counters().sessions.list(); }
 
 void RpcEnv::shutdown() { wiring().shutdown(); }
+
+std::size_t RpcEnv::run_until_signal() {
+  check_may_block();
+  const std::shared_ptr<Cell>& user = wiring().dispatcher->user();
+  const Future<void> ended = when_ended(user, forever);
+  if (wait_for_signal(*ended.state())) {
+    for (const auto& cell : user->children.descendants()) drain_on_stop(*cell);
+    shutdown();
+  }
+  return await_termination();
+}
 
 std::size_t RpcEnv::await_termination() {
   wiring().terminated->wait(forever);

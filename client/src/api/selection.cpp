@@ -1,7 +1,6 @@
 #include <askbus/selection.hpp>
 
 #include "api/ref_provider.hpp"
-#include "ask/absent_recipient.hpp"
 #include "groups/service_recipient.hpp"
 #include "hash.hpp"
 
@@ -12,30 +11,58 @@ std::shared_ptr<detail::Recipient> absent(const detail::RefProvider& provider, c
   return std::make_shared<detail::AbsentRecipient>(provider.runtime, provider.runtime->id(), uri.path, 0, why);
 }
 
+std::shared_ptr<detail::Recipient> only_match(const detail::RefProvider& provider, const Uri& uri) {
+  const detail::Recipients matches = provider.mounts->at(uri.path).match(uri.path);
+  if (matches.size() == 1) return matches.front();
+  return absent(provider, uri, matches.empty() ? detail::no_match() : detail::several_matches(matches.size()));
+}
+
+/// Looks afresh for each attempt at an ask.
+class LocalMatch final : public detail::Recipient {
+ public:
+  LocalMatch(std::shared_ptr<detail::RefProvider> provider, Uri uri)
+      : Recipient(provider->runtime, uri.path, 0), provider_(std::move(provider)), uri_(std::move(uri)) {}
+
+  [[nodiscard]] const EnvId& env() const override { return runtime().id(); }
+  double deliver(const detail::Payload& message, const detail::SendContext& context) override {
+    return match()->deliver(message, context);
+  }
+  [[nodiscard]] bool has_room() const override { return match()->has_room(); }
+  [[nodiscard]] detail::Pressure pressure() const override { return match()->pressure(); }
+  void tell_when_room(const std::shared_ptr<detail::Pending>& waiter) override { match()->tell_when_room(waiter); }
+
+ private:
+  [[nodiscard]] std::shared_ptr<Recipient> match() const { return only_match(*provider_, uri_); }
+
+  const std::shared_ptr<detail::RefProvider> provider_;
+  const Uri uri_;
+};
+
 }  // namespace
 
 Selection::Selection(std::shared_ptr<detail::RefProvider> provider, Uri uri)
-    : provider_(std::move(provider)), uri_(std::move(uri)) {
-  if (!provider_->is_local(uri_)) remote_ = RpcEndpointRef(provider_->select(uri_));
+    : provider_(std::move(provider)), uri_(std::move(uri)), is_local_(provider_->is_local(uri_)) {
+  if (!is_local_) target_.recipient = provider_->select(uri_);
 }
 
 Future<std::vector<RpcEndpointRef>> Selection::identify() const {
-  const std::optional<Duration> timeout = remote_.target_.timeout;
+  const std::optional<Duration> timeout = target_.timeout;
   if (uri_.cluster.empty()) return provider_->identify(uri_, timeout);
-  return static_cast<detail::ServiceRecipient&>(*remote_.recipient())
+  return static_cast<detail::ServiceRecipient&>(*target_.recipient)
       .members({}, timeout.value_or(provider_->runtime->options().ask_timeout));
 }
 
 Future<std::vector<RpcEndpointRef>> Selection::next_change(std::vector<RpcEndpointRef> known) const {
   check_is_service("next_change");
-  return static_cast<detail::ServiceRecipient&>(*remote_.recipient())
-      .members({.unlike = std::move(known)}, remote_.target_.timeout.value_or(forever));
+  return static_cast<detail::ServiceRecipient&>(*target_.recipient)
+      .members({.unlike = std::move(known)}, target_.timeout.value_or(forever));
 }
 
 Selection Selection::with_key(std::string_view key) const {
   check_is_service("with_key");
   Selection selection = *this;
-  selection.remote_.target_.recipient = provider_->select(uri_, stable_hash(key));
+  selection.target_.recipient = provider_->select(uri_, stable_hash(key));
+  selection.key_ = key;
   return selection;
 }
 
@@ -44,30 +71,31 @@ void Selection::check_is_service(std::string_view method) const {
   throw Error(ErrorCode::invalid_argument, concat(method, " is for cluster://CLUSTER/SERVICE, not ", quote(uri())));
 }
 
-Selection Selection::with_traceparent(std::string_view traceparent) const {
-  Selection selection = *this;
-  selection.remote_.target_.set_traceparent(traceparent);
-  return selection;
+std::vector<detail::Target> Selection::targets() const {
+  if (!is_local_) return {target_};
+  detail::Recipients matches = provider_->mounts->at(uri_.path).match(uri_.path);
+  if (matches.empty()) matches.push_back(absent(*provider_, uri_, detail::no_match()));
+  std::vector<detail::Target> all(matches.size(), target_);
+  for (std::size_t index = 0; index < all.size(); ++index) all[index].recipient = std::move(matches[index]);
+  return all;
 }
 
-std::vector<RpcEndpointRef> Selection::all() const {
-  std::vector<RpcEndpointRef> refs;
-  for (auto& cell : provider_->mounts->at(uri_.path).match(uri_.path)) refs.push_back(ref_to(std::move(cell)));
-  if (refs.empty()) refs.push_back(ref_to(absent(*provider_, uri_, detail::no_match())));
-  return refs;
+detail::Target Selection::only() const {
+  detail::Target target = target_;
+  target.recipient = target_.retry ? std::make_shared<LocalMatch>(provider_, uri_) : only_match(*provider_, uri_);
+  return target;
 }
 
-RpcEndpointRef Selection::only() const {
-  if (remote_) return remote_;
-  std::vector<RpcEndpointRef> refs = all();
-  if (refs.size() == 1) return std::move(refs.front());
-  return ref_to(absent(*provider_, uri_, detail::several_matches(refs.size())));
+Selection::Encoded Selection::encode() const {
+  const EnvId& self = provider_->runtime->id();
+  return {is_local_ ? Uri{self.name, self.address, uri_.path}.to_string() : uri(), key_};
 }
 
-RpcEndpointRef Selection::ref_to(std::shared_ptr<detail::Recipient> recipient) const {
-  RpcEndpointRef ref = remote_;
-  ref.target_.recipient = std::move(recipient);
-  return ref;
+Selection Selection::decode(detail::Runtime& runtime, const Encoded& encoded) {
+  std::shared_ptr<detail::RefProvider> provider = runtime.provider();
+  if (!provider) throw runtime.shutdown_error();
+  const Selection selection(std::move(provider), Uri::parse(encoded.first));
+  return encoded.second ? selection.with_key(*encoded.second) : selection;
 }
 
 }  // namespace askbus

@@ -30,6 +30,7 @@ Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
     address = runtime->id().address;
   }
 
+  interceptors_ = runtime->take_interceptors();
   dispatcher.emplace(runtime, env);
   mounts->add("", std::make_shared<EndpointTree>(dispatcher->user(), dispatcher->system()));
   if (outbound.transport) outbound.transport->add_listener(dispatcher->network_events());
@@ -41,7 +42,8 @@ Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
 }
 
 void Wiring::start_system_endpoints() {
-  for (const std::string_view type : {identify_type, Inspect::askbus_type_name(), drain_type, files::type_prefix})
+  for (const std::string_view type :
+       {identify_type, Inspect::askbus_type_name(), drain_type, reserve_type, files::type_prefix})
     runtime->dead_letters().exempt(type);
   dead_letters_ = dispatcher->spawn(*dispatcher->system(), {.name = "dead-letters"}, Dispatcher::plain_endpoint());
   runtime->dead_letters().run_callbacks_on(dead_letters_);

@@ -36,6 +36,7 @@ class Wiring {
  private:
   void start_system_endpoints();
 
+  std::shared_ptr<const Interceptors> interceptors_;
   std::shared_ptr<Cell> dead_letters_;
   Future<void> ended_;
   std::unique_ptr<PollLoop> poll_loop_;

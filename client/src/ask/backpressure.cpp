@@ -18,15 +18,17 @@ std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, con
     stall.sample(target->pressure().progress, now);
     if (message != nullptr && now - began >= between_looks && target->may_await_mail() && size_of(*message) <= kib)
       break;
-    if (stall.stalled_for(now) >= limit) {
-      return Error(ErrorCode::overloaded,
-                   concat("it is full, and has not moved for ", format_duration(limit), " (send_timeout)"));
-    }
+    if (stall.stalled_for(now) >= limit) return has_not_moved(runtime.options());
     const auto waiter = make_promise(target, {}, forever);
     target->tell_when_room(waiter);
     waiter->wait(between_looks);
   }
   return std::nullopt;
+}
+
+Error has_not_moved(const EnvOptions& options) {
+  return {ErrorCode::overloaded,
+          concat("it is full, and has not moved for ", format_duration(options.send_timeout), " (send_timeout)")};
 }
 
 bool passes_hard_limit(std::size_t bytes) {

@@ -14,6 +14,9 @@ inline bool waits_for_room() { return current_turn().sender == nullptr && this_t
 std::optional<Error> wait_for_room(const std::shared_ptr<Recipient>& target, const Pending* ask,
                                    const Payload* message = nullptr);
 
+/// That error.
+Error has_not_moved(const EnvOptions& options);
+
 /// Whether a message of this size may pass a hard limit, because it is large and its sender is about to give way for
 /// it. A few such senders fill any limit between them, and none of them could have known.
 bool passes_hard_limit(std::size_t bytes);

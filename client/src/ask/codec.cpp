@@ -4,11 +4,16 @@
 #include <bit>
 #include <cmath>
 
+#include "ask/mail.hpp"
 #include "ask/runtime.hpp"
+#include "ask/streams/stream_pipe.hpp"
 #include "names.hpp"
 
 namespace askbus::detail {
 namespace {
+
+/// The msgpack extension whose one byte is the index of a stream.
+constexpr std::uint8_t stream_extension = 1;
 
 struct RefData {
   std::string env;
@@ -52,16 +57,19 @@ bool is_same_local_type(const Type& one, const Type& other) {
 }
 
 RawMessage to_raw(const Payload& payload) {
-  if (payload.type == nullptr) return {.type = std::string(payload.name), .bytes = std::string(payload.body)};
+  RawMessage raw{.type = std::string(payload.name), .bytes = std::string(payload.body)};
+  if (payload.streams != nullptr) raw.streams = *payload.streams;
+  if (payload.type == nullptr) return raw;
   Buffer body;
-  encode(payload, body);
-  return {.type = std::string(payload.name), .bytes = std::string(body.view())};
+  encode(payload, body, &raw.streams);
+  raw.bytes = body.view();
+  return raw;
 }
 
-void encode(const Payload& payload, Buffer& body) {
+void encode(const Payload& payload, Buffer& body, Streams* streams) {
   if (payload.type->encode == nullptr) throw_local_only(payload.name);
   try {
-    Encoder encoder(body);
+    Encoder encoder(body, streams);
     payload.type->encode(encoder, payload.object);
   } catch (const std::exception& problem) {
     const auto* error = dynamic_cast<const Error*>(&problem);
@@ -88,11 +96,20 @@ void Encoder::write(const RpcEndpointRef& ref) {
                 .uid = endpoint.uid()});
 }
 
+void Encoder::write_stream(std::shared_ptr<StreamHandle> stream) {
+  if (streams_ == nullptr) throw_no_stream_here();
+  if (streams_->size() == max_streams_in_message)
+    throw Error(ErrorCode::too_large, concat("a message holds at most ", max_streams_in_message, " streams"));
+  out_.extension(stream_extension, static_cast<std::uint8_t>(streams_->size()));
+  streams_->push_back(std::move(stream));
+}
+
 void Encoder::too_deep() { throw Error(ErrorCode::bad_message, too_deep_text()); }
 
 void decode(const Payload& payload, Runtime* runtime, Decoder::Place place) {
-  if (payload.type == nullptr) return Decoder(payload.body, runtime).read_body(place);
-  Decoder(to_raw(payload).bytes, runtime).read_body(place);
+  if (payload.type == nullptr) return Decoder(payload.body, runtime, payload.streams).read_body(place);
+  const RawMessage raw = to_raw(payload);
+  Decoder(raw.bytes, runtime, &raw.streams).read_body(place);
 }
 
 void Decoder::read_body(Place place) {
@@ -133,9 +150,23 @@ void Decoder::read(RpcEndpointRef& ref) {
   if (in_.skip_nil()) return;
   auto data = make<RefData>();
   check(data);
-  if (runtime_ == nullptr) fail("a ref can be decoded only for an env, as in an endpoint's turn");
+
   const EnvId env{.name = std::move(data.env), .incarnation = data.incarnation, .address = std::move(data.address)};
-  ref = RpcEndpointRef(runtime_->bind(env, std::move(data.path), data.uid));
+  ref = RpcEndpointRef(runtime().bind(env, std::move(data.path), data.uid));
+}
+
+std::shared_ptr<StreamHandle> Decoder::read_stream() {
+  const Item item = in_.next();
+  if (item.kind != Item::Kind::extension || item.extension_type != stream_extension || item.bytes.size() != 1)
+    fail("expected a stream");
+  const auto index = static_cast<unsigned char>(item.bytes.front());
+  if (streams_ == nullptr || index >= streams_->size()) fail("its stream has not come with it");
+  return (*streams_)[index];
+}
+
+Runtime& Decoder::runtime() const {
+  if (runtime_ == nullptr) fail("a ref can be decoded only for an env, as in an endpoint's turn");
+  return *runtime_;
 }
 
 Decoder::Level& Decoder::enter_array(std::size_t count) {

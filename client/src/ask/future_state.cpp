@@ -5,6 +5,7 @@
 #include "ask/exceptions.hpp"
 #include "ask/runtime.hpp"
 #include "exec/prompt_send.hpp"
+#include "exec/stepped_engine.hpp"
 #include "thread.hpp"
 
 namespace askbus::detail {
@@ -37,6 +38,13 @@ void run_callback_on_pool(const std::shared_ptr<Runtime>& runtime, std::unique_p
 
 }  // namespace
 
+void check_may_block() {
+  if (this_thread().may_block) return;
+  throw Error(
+      ErrorCode::invalid_argument,
+      "a blocking wait on a pool worker could deadlock. Use co_await or then(), or give the endpoint its own_thread");
+}
+
 FutureState::~FutureState() {
   Spares* const spares = this_thread().spares;
   if (spares == nullptr || !caller_) return;
@@ -46,14 +54,15 @@ FutureState::~FutureState() {
 
 bool FutureState::wait(Duration limit) {
   if (seen_done_ || limit.count() <= 0) return poll();
-  ThisThread& thread = this_thread();
-  // Even if the answer happens to be there, so that the mistake shows every time.
-  if (!thread.may_block) {
-    throw Error(
-        ErrorCode::invalid_argument,
-        "a blocking wait on a pool worker could deadlock. Use co_await or then(), or give the endpoint its own_thread");
-  }
+  check_may_block();  // Even if the answer happens to be there, so that the mistake shows every time.
   if (done_) return poll();
+  ThisThread& thread = this_thread();
+  if (!target_) {
+    const std::shared_ptr<Engine> stepped = stepped_engine();
+    if (!stepped || !stepped->drive([this] { return done(); }, limit))
+      sleep_until(limit == forever ? never : after(std::chrono::steady_clock::now(), limit));
+    return poll();
+  }
   runtime()->refuse_if_inherited();
   PromptSend::hand_over();
 

@@ -38,19 +38,32 @@ class ForeignMail : public Mail {
                           const std::function<void(const Payload&)>& each) = 0;
 };
 
+[[noreturn]] inline void throw_no_stream_here() {
+  throw Error(ErrorCode::bad_message,
+              "a Stream has one reader, so it cannot be in a publication, or in an item of another");
+}
+
+/// What local mail takes besides its message: its place in the queue, and for an ask the state of its Future.
+inline std::uint32_t mail_overhead(bool asked) { return sizeof(Mail) + (asked ? sizeof(Pending) : 0); }
+
 /// The encoded form of a payload, on the stack if it is small. Throws bad_message or too_large.
 class EncodedBody {
  public:
-  EncodedBody(const Payload& payload, std::size_t limit);
+  EncodedBody(const Payload& payload, std::size_t limit, bool allows_streams = true);
   EncodedBody(const EncodedBody&) = delete;
   EncodedBody& operator=(const EncodedBody&) = delete;
 
   [[nodiscard]] std::string_view view() const { return view_; }
 
+  /// Null if it has none.
+  [[nodiscard]] const Streams* streams() const { return streams_; }
+
  private:
   std::array<char, 1024> storage_;
   Buffer buffer_;
   std::string_view view_;
+  Streams own_streams_;
+  const Streams* streams_;
 };
 
 }  // namespace askbus::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "ask/recipient.hpp"
-#include "wire/envelope.hpp"
 
 namespace askbus::detail {
 
@@ -29,6 +28,8 @@ class MailSource {
   virtual void crowded(const std::shared_ptr<Recipient>& target) = 0;
 
   wire::Route route;
+  const EnvId* from = nullptr;  ///< Null for this env.
+  bool is_retained = false;
   bool is_ask = false;
   bool is_retractable = false;  ///< The sender has a copy, so it is refused by an endpoint that will not get to it.
   Limit limit = Limit::hard;

@@ -19,7 +19,7 @@ void Pending::start_ask(Self self, const std::shared_ptr<Recipient>& target, con
   ask.type_ =
       message.type != nullptr ? message.name : std::string_view(ask.text_ = message.name.substr(0, max_name_length));
   ask.is_ask_ = true;
-  ask.inherited_ = handled != nullptr;
+  ask.inherited_ = handled != nullptr && handled->passes_deadline_on();
   const Duration usual = target->runtime().options().ask_timeout;
   ask.roughly_timed_ = !limit && !ask.inherited_ && usual >= too_long_for_a_tick_to_matter;
   const TimePoint now = ask.roughly_timed_ ? engine.rough_now() + engine.roughness() : engine.now();  // Never early.
@@ -86,6 +86,11 @@ bool Pending::hand_back(const Error& cause) {
   return true;
 }
 
+void Pending::take_back_begin() {
+  const std::scoped_lock lock(mutex_);
+  may_have_run_ = false;
+}
+
 bool Pending::begin() {
   const std::scoped_lock lock(mutex_);
   return !done() && (may_have_run_ = true);
@@ -95,8 +100,7 @@ bool Pending::begin() {
 void Pending::reply(const Payload& value) {
   std::unique_ptr<Error> misfit;
   try {
-    if (!done() && !keep(value))
-      value.type == nullptr ? encoded_.append(value.body) : encoded_.append(to_raw(value).bytes);
+    if (!done() && !keep(value)) keep_encoded(value);
   } catch (...) {
     misfit = std::make_unique<Error>(ErrorCode::bad_message,
                                      concat("its reply does not fit: ", what(std::current_exception())), true);
@@ -108,6 +112,13 @@ void Pending::reply(const Payload& value) {
   }
   cause_ = std::move(misfit);
   finish(lock);
+}
+
+void Pending::keep_encoded(const Payload& value) {
+  const RawMessage raw = value.type != nullptr ? to_raw(value) : RawMessage();
+  encoded_.append(value.type != nullptr ? raw.bytes : value.body);
+  const Streams& streams = value.streams != nullptr ? *value.streams : raw.streams;
+  if (!streams.empty()) streams_ = std::make_unique<Streams>(streams);
 }
 
 void Pending::fail(const Error& cause) {
@@ -173,7 +184,15 @@ void Pending::finish(std::unique_lock<SpinLock>& lock) {
   if (retry_) retry_->ended(cause_.get());
   if (cause_ && is_ask_) ++runtime()->counters().failed_asks;
   const std::shared_ptr<RetryPolicy> retry = std::move(retry_);
+  observer_ ? complete_observed(lock) : complete(lock);
+}
+
+// Its consumer may destroy it as soon as it is complete.
+void Pending::complete_observed(std::unique_lock<SpinLock>& lock) {
+  const std::unique_ptr<Observer> observer = std::move(observer_);
+  const std::optional<Error> failure = cause_ ? std::optional(*cause_) : std::nullopt;
   complete(lock);
+  (*observer)(failure ? &*failure : nullptr);
 }
 
 void Pending::block(LocalSender& endpoint) {

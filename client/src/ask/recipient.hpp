@@ -4,6 +4,7 @@
 #include <askbus/detail/pending.hpp>
 #include <askbus/options.hpp>
 
+#include "ask/headers.hpp"
 #include "exec/executor.hpp"
 
 namespace askbus::detail {
@@ -15,7 +16,7 @@ inline constexpr std::string_view stop_type = "askbus.Stop";
 struct SendContext {
   LocalSender* sender = nullptr;
   const std::shared_ptr<Pending>& pending;  ///< Null for a send.
-  const std::shared_ptr<const std::string>& traceparent;
+  const std::shared_ptr<const Headers>& headers;
 
   /// For another env only: it is a send all the same, and `pending` ends when an inbox has taken it.
   bool is_receipt = false;

@@ -21,6 +21,9 @@ void check(const EnvOptions& options) {
                 "heartbeat", "from 1 ms to 10 minutes");
   check_setting(options.peer_timeout / 2 >= options.heartbeat, "peer_timeout", "at least twice heartbeat");
   check_max_message_size(options.max_message_size);
+  check_setting(std::ranges::count(options.interceptors, std::shared_ptr<Interceptor>()) == 0, "each of interceptors",
+                "other than null");
+  std::ranges::for_each(options.inherited_headers, check_header_name);
   const auto [inbox, hard] = std::pair(options.inbox_limit, options.hard_limit);
   check_setting(inbox.messages > 0 && inbox.bytes > 0, "inbox_limit", "more than 0");
   check_setting(hard.messages >= inbox.messages && hard.bytes >= inbox.bytes, "hard_limit", "at least inbox_limit");
@@ -42,6 +45,13 @@ Runtime::Runtime(EnvOptions options, std::shared_ptr<Engine> engine, std::uint64
       sink_(std::make_shared<EnvLog>(std::exchange(options_.log, nullptr), id_.name, engine_->lend_thread())),
       log_([sink = sink_](LogLevel level, std::string_view line) { sink->write(level, line); }) {
   check(options_);
+}
+
+std::shared_ptr<const Interceptors> Runtime::take_interceptors() {
+  auto taken = std::make_shared<const Interceptors>(std::exchange(options_.interceptors, {}));
+  intercepts_ = !taken->empty();
+  interceptors_ = taken;
+  return taken;
 }
 
 bool Runtime::is_own_thread() const {

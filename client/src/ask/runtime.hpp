@@ -10,6 +10,10 @@
 
 namespace askbus::detail {
 
+class RefProvider;
+
+using Interceptors = std::vector<std::shared_ptr<Interceptor>>;
+
 /// What all of an env's parts share. Refs and futures keep it, so that they fail cleanly once the RpcEnv is gone.
 /// Any thread may call it, after the RpcEnv's constructor has used the setters.
 class Runtime : public std::enable_shared_from_this<Runtime> {
@@ -21,7 +25,23 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Runtime(EnvOptions options, std::shared_ptr<Engine> engine, std::uint64_t incarnation);
 
   void set_advertised_address(std::string address) { id_.address = std::move(address); }
-  void set_bind(Bind bind) { bind_ = std::move(bind); }
+  void set_bind(Bind bind, std::weak_ptr<RefProvider> provider) {
+    bind_ = std::move(bind);
+    provider_ = std::move(provider);
+  }
+
+  /// Takes them out of the options. The caller keeps them for as long as the env lasts, since they may hold its refs.
+  std::shared_ptr<const Interceptors> take_interceptors();
+
+  [[nodiscard]] bool intercepts() const { return intercepts_; }
+
+  /// Null if there are none.
+  [[nodiscard]] std::shared_ptr<const Interceptors> interceptors() const {
+    return intercepts_ ? interceptors_.lock() : nullptr;
+  }
+
+  /// Null once the env is gone.
+  [[nodiscard]] std::shared_ptr<RefProvider> provider() const { return provider_.lock(); }
 
   [[nodiscard]] const EnvOptions& options() const { return options_; }
   [[nodiscard]] const EnvId& id() const { return id_; }
@@ -67,6 +87,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const std::shared_ptr<EnvLog> sink_;
   Log log_;
   Bind bind_;
+  std::weak_ptr<RefProvider> provider_;
+  std::weak_ptr<const Interceptors> interceptors_;
+  bool intercepts_ = false;
   ForkDetector fork_detector_;
   std::atomic<bool> shutting_down_ = false;
   std::atomic<bool> given_up_ = false;

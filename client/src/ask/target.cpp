@@ -1,9 +1,12 @@
 // The way in for every send and ask.
 #include <askbus/detail/target.hpp>
+#include <askbus/rpc_endpoint_ref.hpp>
 
 #include "ask/backpressure.hpp"
-#include "ask/runtime.hpp"
+#include "ask/interception.hpp"
+#include "ask/retried_ask.hpp"
 #include "exec/prompt_send.hpp"
+#include "settings.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -24,8 +27,14 @@ void post_to_nobody(const Payload& message, const std::shared_ptr<Pending>& pend
 
 void start_ask(const Target& target, const Payload& message, const std::shared_ptr<Pending>& pending) {
   const MessageContext* const handling = current_turn().message;
-  ReplyChannel* const caller = handling != nullptr && !target.timeout ? handling->reply_to.get() : nullptr;
-  Pending::start_ask(pending, target.recipient, message, current_turn().sender, target.timeout, caller);
+  const bool forwards = target.headers && !target.headers->encoded_sender.empty();
+  ReplyChannel* const caller =
+      handling != nullptr && (!target.timeout || forwards) ? handling->reply_to.get() : nullptr;
+  // A forwarded ask has whichever limit ends first.
+  const bool has_own_limit = target.timeout && (caller == nullptr || after(target.recipient->runtime().now(),
+                                                                           *target.timeout) < caller->deadline());
+  Pending::start_ask(pending, target.recipient, message, current_turn().sender, target.timeout,
+                     has_own_limit ? nullptr : caller);
   if (caller != nullptr && !caller->add_dependent(pending)) pending->cancel("the ask being handled was cancelled");
 }
 
@@ -46,6 +55,60 @@ std::optional<Error> reason_to_refuse(Runtime& runtime, const Payload& message, 
   return std::nullopt;
 }
 
+bool is_for_system(const Recipient& recipient) { return recipient.path().starts_with("/system/"); }
+
+/// Those that the message goes with. Throws the Error that it is to fail with.
+[[gnu::noinline]] std::shared_ptr<const Headers> settle_headers(const Target& target, const Payload& message,
+                                                                Pending* ask) {
+  Runtime& runtime = target.recipient->runtime();
+  const MessageContext* const handled = current_turn().message;
+  auto headers = handled != nullptr && handled->headers ? inherit(target.headers, handled->headers, runtime.options())
+                                                        : target.headers;
+  auto interceptors = is_for_system(*target.recipient) ? nullptr : runtime.interceptors();
+  if (!interceptors) return headers;
+  return intercept_post(target.recipient, std::move(interceptors), message.name, std::move(headers), ask);
+}
+
+[[gnu::always_inline]] inline void post_with(const Target& target, const std::shared_ptr<const Headers>& headers,
+                                             const Payload& message, const std::shared_ptr<Pending>& pending,
+                                             bool gives_way) {
+  const std::shared_ptr<Recipient>& recipient = target.recipient;
+  if (pending) start_ask(target, message, pending);
+  std::optional<Error> refusal;
+  if (gives_way && waits_for_room() && !recipient->has_room())
+    refusal = wait_for_room(recipient, pending.get(), &message);
+  if (!refusal) refusal = reason_to_refuse(recipient->runtime(), message, pending.get());
+  if (refusal) {
+    recipient->runtime().dead_letters().refuse(*recipient, message, pending.get(), *refusal);
+    return;
+  }
+
+  LocalSender* const sender = current_turn().sender;
+  const PromptSend prompt(recipient->runtime().engine().idle_hook());
+  const SendContext context{.sender = sender, .pending = pending, .headers = headers};
+  const double overdraft = pending && target.retry ? deliver_with_retry(recipient, message, context, *target.retry)
+                                                   : recipient->deliver(message, context);
+  if (overdraft > 0 && gives_way && sender != nullptr) sender->overdrew(recipient, overdraft);
+}
+
+/// Ends when its target has room, has at least moved, or has stood still for too long.
+class RoomWait final : public Outcome<void> {
+ public:
+  explicit RoomWait(std::uint64_t progress) : progress_(progress) {}
+
+  std::monostate take() override {
+    claim_value();
+    return {};
+  }
+
+ private:
+  void expire() override {
+    target_->pressure().progress != progress_ ? reply({}) : fail(has_not_moved(runtime()->options()));
+  }
+
+  const std::uint64_t progress_;
+};
+
 }  // namespace
 
 Runtime* current_runtime() { return current_turn().sender != nullptr ? &current_turn().sender->runtime() : nullptr; }
@@ -57,35 +120,64 @@ bool Target::post(const Payload& message, const std::shared_ptr<Pending>& pendin
   }
   recipient->runtime().refuse_if_inherited();
   const bool passes = message.name == poison_pill_type;
-  if (if_full == IfFull::refuse && !passes && (!recipient->has_room() || recipient->pressure().hard_load >= 1))
-    return false;
-  if (pending) start_ask(*this, message, pending);
+  if (if_full == IfFull::refuse && !passes && !has_room()) return false;
 
   CurrentTurn& turn = current_turn();
-  const Scoped trying(turn.trying, if_full == IfFull::refuse);
+  const Scoped trying(turn.trying, if_full != IfFull::wait);
   const bool gives_way = if_full == IfFull::wait && !passes;
-  std::optional<Error> refusal;
-  if (gives_way && waits_for_room() && !recipient->has_room())
-    refusal = wait_for_room(recipient, pending.get(), &message);
-  if (!refusal) refusal = reason_to_refuse(recipient->runtime(), message, pending.get());
-  if (refusal) {
-    recipient->runtime().dead_letters().refuse(*recipient, message, pending.get(), *refusal);
+  if ((turn.message == nullptr || !turn.message->headers) && !recipient->runtime().intercepts()) [[likely]] {
+    post_with(*this, headers, message, pending, gives_way);
     return true;
   }
 
-  const auto& trace = traceparent || turn.message == nullptr ? traceparent : turn.message->traceparent;
-  const PromptSend prompt(recipient->runtime().engine().idle_hook());
-  const double overdraft =
-      recipient->deliver(message, {.sender = turn.sender, .pending = pending, .traceparent = trace});
-  if (overdraft > 0 && gives_way && turn.sender != nullptr) turn.sender->overdrew(recipient, overdraft);
+  std::shared_ptr<const Headers> settled;
+  try {
+    settled = settle_headers(*this, message, pending.get());
+  } catch (const Error& why) {
+    if (pending) start_ask(*this, message, pending);
+    recipient->runtime().dead_letters().refuse(*recipient, message, pending.get(), why);
+    return true;
+  }
+  post_with(*this, settled, message, pending, gives_way);
   return true;
 }
 
-void Target::set_traceparent(std::string_view value) {
-  if (value.size() > max_name_length) {
-    throw Error(ErrorCode::invalid_argument, concat("a traceparent is at most ", max_name_length, " bytes"));
+void Target::set_header(std::string_view name, std::string_view value) {
+  auto changed = std::make_shared<Headers>(headers ? *headers : Headers());
+  changed->set(name, value);
+  headers = std::move(changed);
+}
+
+void Target::set_retry(const RetryOptions& options) {
+  check_setting(options.attempts > 0, "attempts", "at least 1");
+  check_positive("attempt_timeout", options.attempt_timeout);
+  check_not_negative("backoff", options.backoff);
+  retry = std::make_shared<const RetryOptions>(options);
+}
+
+void Target::take_over(const MessageContext& message) {
+  auto changed = std::make_shared<Headers>(headers ? *headers : Headers());
+  if (message.headers) changed->add_from(*message.headers, [](std::string_view) { return true; });
+  changed->first_sender = message.from();
+  changed->encoded_sender = RawMessage::from(RpcEndpointRef(changed->first_sender)).bytes;
+  headers = std::move(changed);
+}
+
+bool Target::has_room() const { return !recipient || (recipient->has_room() && recipient->pressure().hard_load < 1); }
+
+Future<void> Target::room() const {
+  const auto wait = std::make_shared<RoomWait>(recipient ? recipient->pressure().progress : 0);
+  if (has_room() || recipient->runtime().shutting_down()) {
+    Pending::start(wait, recipient, {}, forever);
+    has_room() ? wait->reply({}) : wait->fail(recipient->runtime().shutdown_error());
+    return Future<void>(wait);
   }
-  traceparent = std::make_shared<const std::string>(value);
+  const EnvOptions& options = recipient->runtime().options();
+  Pending::start(wait, recipient, concat("room in ", recipient->uri()), options.send_timeout);
+  if (recipient->has_room() && !has_room())
+    wait->fail({ErrorCode::overloaded, "it has too many unanswered asks (hard_limit)"});
+  recipient->tell_when_room(wait);
+  return Future<void>(wait);
 }
 
 }  // namespace askbus::detail

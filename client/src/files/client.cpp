@@ -90,7 +90,7 @@ class Uploader : public Requested<Source> {
   using Handles = Messages<Begin, Read>;
   using Requested::Requested;
 
-  // It must take reads while it waits for the server's answer, which on_start cannot.
+  // It must take the Read while it waits for the server's answer, which on_start cannot.
   void on_start() { schedule_once({}, Begin()); }
   Task<> receive(Begin /*begin*/) { return fulfil(upload()); }
 

@@ -1,7 +1,8 @@
-// The messages of a transfer. In both directions, the side that writes asks the side that reads for each chunk.
+// The messages of a transfer. In both directions, the side that writes asks the side that reads for a stream.
 #pragma once
 
 #include <askbus/rpc_endpoint_ref.hpp>
+#include <askbus/stream.hpp>
 
 namespace askbus::files {
 
@@ -33,16 +34,14 @@ struct Upload {
 struct Chunk {
   std::vector<std::uint8_t> bytes;
   std::optional<std::vector<std::uint8_t>> hash;  ///< Of the whole file, with the last chunk.
-  std::optional<bool> room;  ///< Whether the window to the reader had room, so that more reads would go sooner.
-  ASKBUS_FIELDS(bytes, hash, room);
+  ASKBUS_FIELDS(bytes, hash);
 };
 
-/// To a source. Each starts where the last ended. An empty file takes one, of length 0.
+/// To a source, once. An empty file has one chunk.
 struct Read {
-  std::uint64_t offset = 0;
-  std::uint32_t length = 0;
-  using Reply = Chunk;
-  ASKBUS_MESSAGE("askbus.files.Read", offset, length);
+  std::uint32_t length = 0;  ///< Of each chunk but the last.
+  using Reply = Stream<Chunk>;
+  ASKBUS_MESSAGE("askbus.files.Read", length);
 };
 
 }  // namespace askbus::files

@@ -38,14 +38,12 @@ class FetchHandler : public Source {
   void on_terminated(const Terminated& /*client*/) { end(); }
 
  private:
-  void moved(std::uint64_t done, std::uint64_t total) override {
-    if (done == total) end();
-  }
+  void stream_ended() override { end(); }
 
   Assignment<Fetch> assignment_;
 };
 
-/// Serves one Upload. It needs no watch: when the client goes, its reads fail.
+/// Serves one Upload. It needs no watch: when the client goes, its stream fails.
 class UploadHandler : public Transfer {
  public:
   explicit UploadHandler(Assignment<Upload> assignment) : assignment_(std::move(assignment)) {}

@@ -1,25 +1,9 @@
 #include "files/transfer.hpp"
 
-#include <deque>
-
 #include "ask/exceptions.hpp"
 #include "ask/runtime.hpp"
 
 namespace askbus::files {
-
-namespace {
-
-constexpr double fewest_reads = 2;
-constexpr double first_reads = 4;
-constexpr double most_reads = 512;  // About the largest window.
-
-/// All the chunks that are on their way tell of the same queue, so a whole step for each would leave no reads at all.
-constexpr double step_back = 0.5;
-
-/// With so many chunks waiting to be written, the disk is what is slow.
-constexpr std::size_t most_unwritten = 16;
-
-}  // namespace
 
 EndpointOptions Transfer::options(std::uint64_t number) {
   return {.name = std::to_string(number),
@@ -42,71 +26,68 @@ std::uint32_t Transfer::max_chunk() const {
 Task<> Transfer::pull(const Offer& offer, FileWriter& writer) {
   if (offer.max_chunk == 0) throw Error(ErrorCode::bad_message, "max_chunk must be more than 0");
   writer.check_room_for(offer.size);
-  const RpcEndpointRef source = offer.source.with_timeout(stall_limit());
-  const std::uint64_t usual_length = std::min(offer.max_chunk, max_chunk());
-  std::deque<Asked> in_flight;
-  double reads = first_reads;
-  for (std::uint64_t asked = 0, written = 0;; in_flight.pop_front()) {
-    while (in_flight.empty() || (static_cast<double>(in_flight.size()) < reads && asked < offer.size)) {
-      const auto length = static_cast<std::uint32_t>(std::min(usual_length, offer.size - asked));
-      in_flight.push_back({.chunk = source.ask<Read>(asked, length), .length = length});
-      asked += length;
-    }
-    Asked& next = in_flight.front();
-    const Chunk chunk = co_await await(std::move(next.chunk));
-    const bool is_behind = in_flight.size() > most_unwritten && in_flight[most_unwritten].chunk.state()->done();
-    if (chunk.room)
-      reads = std::clamp(*chunk.room && !is_behind ? reads + 1 : reads - step_back, fewest_reads, most_reads);
-    if (chunk.bytes.size() != next.length) {
-      throw Error(ErrorCode::bad_message, concat("a chunk has ", chunk.bytes.size(), " bytes, and not the ",
-                                                 next.length, " that were asked for"));
-    }
-    writer.write(chunk.bytes);
-    written += next.length;
+  const std::uint32_t length = std::min(offer.max_chunk, max_chunk());
+  Stream<Chunk> chunks = co_await read_from(offer.source, length);
+  for (std::uint64_t written = 0;;) {
+    const std::optional<Chunk> chunk = co_await await(chunks.next(stall_limit()));
+    const std::uint64_t due = std::min<std::uint64_t>(length, offer.size - written);
+    if (!chunk)
+      throw Error(ErrorCode::bad_message, concat("it ends after ", written, " of its ", offer.size, " bytes"));
+    if (chunk->bytes.size() != due)
+      throw Error(ErrorCode::bad_message,
+                  concat("a chunk has ", chunk->bytes.size(), " bytes, and not the ", due, " that were asked for"));
+    writer.write(chunk->bytes);
+    written += due;
     moved(written, offer.size);
-    if (written == offer.size) co_return writer.seal(chunk.hash.value_or(Bytes()));
+    if (written == offer.size) co_return writer.seal(chunk->hash.value_or(Bytes()));
+  }
+}
+
+Task<Stream<Chunk>> Transfer::read_from(const RpcEndpointRef& source, std::uint32_t length) {
+  try {
+    co_return co_await await(source.with_timeout(stall_limit()).ask<Read>(length));
+  } catch (const Error& why) {
+    if (why.code() != ErrorCode::bad_message || why.may_have_run()) throw;
+    throw why.reworded(concat("env ", quote(env_of(source)), " is of a release without streams. Upgrade that env"),
+                       false);
   }
 }
 
 std::uint64_t Source::open(Place place, std::string reader_env) {
-  reader_.emplace(std::move(place));
+  reader_ = std::make_unique<FileReader>(std::move(place));
   reader_env_ = std::move(reader_env);
   note_progress();
   check_for_silence();
   return reader_->size();
 }
 
-void Source::receive_and_reply(const Read& read, const Responder<Chunk>& responder) {
-  if (!reader_ || env_of(sender()) != reader_env_) {
-    return responder.fail(Error(ErrorCode::denied, "this transfer is another env's, or is over"));
-  }
-  try {
-    responder.reply(next_chunk(read));
-    note_progress();
-  } catch (...) {
-    const Error why = current_error();
-    reader_.reset();
-    failed(why);
-    responder.fail(why);
-    end();
-  }
+Stream<Chunk> Source::receive_and_reply(const Read& read) {
+  if (!reader_ || env_of(sender()) != reader_env_)
+    throw detail::AskFailed({ErrorCode::denied, "this transfer is another env's, or is over"});
+  if (read.length == 0 || read.length > max_chunk())
+    throw detail::AskFailed({ErrorCode::invalid_argument, concat("a chunk's length must be from 1 to ", max_chunk())});
+  return chunks(std::move(reader_), read.length);
 }
 
-Chunk Source::next_chunk(const Read& read) {
-  const std::uint64_t size = reader_->size();
-  const std::uint64_t most = std::min<std::uint64_t>(max_chunk(), size - reader_->offset());
-  if (read.offset != reader_->offset() || read.length > most || (read.length == 0 && most > 0)) {
-    throw Error(ErrorCode::bad_message,
-                concat("the next read must be at offset ", reader_->offset(), ", and of up to ", most, " bytes"));
-  }
-  Chunk chunk{.bytes = reader_->read(read.length), .room = !sender() || sender().recipient()->has_room()};
-  const std::uint64_t done = reader_->offset();
-  if (done == size) {
-    chunk.hash = reader_->hash();
-    reader_.reset();
-  }
-  moved(done, size);
+Stream<Chunk> Source::chunks(std::unique_ptr<FileReader> file, std::uint32_t length) {
+  const std::unique_ptr<Source, TellEnd> at_any_end(this);
+  do {
+    Chunk chunk = next_chunk(*file, length);
+    co_yield askbus::moved(chunk);
+  } while (file->offset() < file->size());
+}
+
+Chunk Source::next_chunk(FileReader& file, std::uint32_t length) try {
+  Chunk chunk{.bytes = file.read(std::min<std::uint64_t>(length, file.size() - file.offset()))};
+  if (file.offset() == file.size()) chunk.hash = file.hash();
+  moved(file.offset(), file.size());
+  note_progress();
   return chunk;
+} catch (...) {
+  const Error why = current_error();
+  failed(why);
+  end();
+  throw detail::AskFailed(why);
 }
 
 void Source::check_for_silence() {

@@ -44,10 +44,7 @@ class Transfer : public RpcEndpoint {
   virtual void moved(std::uint64_t /*done*/, std::uint64_t /*total*/) {}
 
  private:
-  struct Asked {
-    Future<Chunk> chunk;
-    std::uint32_t length;
-  };
+  Task<Stream<Chunk>> read_from(const RpcEndpointRef& source, std::uint32_t length);
 };
 
 /// The end that has the file.
@@ -55,7 +52,7 @@ class Source : public Transfer {
  public:
   using Handles = Messages<Read>;
 
-  void receive_and_reply(const Read& read, const Responder<Chunk>& responder);
+  Stream<Chunk> receive_and_reply(const Read& read);
 
  protected:
   /// Opens the file for endpoints of `reader_env` to read, and returns its size.
@@ -64,14 +61,22 @@ class Source : public Transfer {
   /// Starts its stall_limit() afresh.
   void note_progress() { last_heard_ = now(); }
 
-  /// A read has failed, or none has come for too long. The transfer ends after this.
+  /// The last chunk has been given, or its reader has gone.
+  virtual void stream_ended() {}
+
+  /// A read has failed, or nothing has moved for too long. The transfer ends after this.
   virtual void failed(const Error& /*why*/) {}
 
  private:
-  Chunk next_chunk(const Read& read);
+  struct TellEnd {
+    void operator()(Source* source) const { source->stream_ended(); }
+  };
+
+  Stream<Chunk> chunks(std::unique_ptr<FileReader> file, std::uint32_t length);
+  Chunk next_chunk(FileReader& file, std::uint32_t length);
   void check_for_silence();
 
-  std::optional<FileReader> reader_;  // Until the last chunk.
+  std::unique_ptr<FileReader> reader_;  // Until it is read.
   std::string reader_env_;
   TimePoint last_heard_;
 };

@@ -30,6 +30,26 @@ void Backlog::add_unknown(TopicState& topic) {
   entries_.push_back({.number = ++state_.last_number, .topic = topic.share()});
 }
 
+void Backlog::shed(std::size_t bytes, const std::function<bool(const Publication&)>& expendable) {
+  sort_in_earlier();
+  const auto first = std::ranges::upper_bound(entries_, std::max(last_sent_, last_in_doubt_), {}, &Entry::number);
+  std::vector<Entry> rest;
+  Counts summed;
+  for (Entry& entry : std::ranges::subrange(first, entries_.end())) {
+    if (is_kept(entry) && unsent_bytes_ > bytes && expendable(*entry.publication)) {
+      unsent_bytes_ -= entry.publication->size();
+      let_go(*entry.publication);
+      count(summed, {.number = entry.number, .topic = entry.publication->topic, .count = 1});
+    } else {
+      is_kept(entry) ? rest.push_back(std::move(entry)) : count(summed, entry);
+    }
+  }
+  entries_.erase(first, entries_.end());
+  std::ranges::merge(rest, in_order(std::move(summed)), std::back_inserter(entries_), {}, &Entry::number,
+                     &Entry::number);
+  release_gates();
+}
+
 const Backlog::Entry* Backlog::next() {
   sort_in_earlier();
   if (!has_unsent()) queue_missed();

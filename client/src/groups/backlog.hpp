@@ -31,6 +31,10 @@ class Backlog {
   void add_missed(const std::shared_ptr<const Publication>& publication, const Error* why);
   void add_unknown(TopicState& topic);
 
+  /// Counts the oldest that have never been sent and that are `expendable` as missed, until no more than `bytes` are
+  /// unsent.
+  void shed(std::size_t bytes, const std::function<bool(const Publication&)>& expendable);
+
   /// The first that has not been sent in this session, or null.
   const Entry* next();
   void mark_sent();

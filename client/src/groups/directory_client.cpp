@@ -106,7 +106,7 @@ void DirectoryClient::tell(LinkId broker, const Entry& entry, TimePoint now) {
   const bool has_age = kind == wire::GroupKind::topic && entry.completed != never;
   links_.send(broker, wire::Join{id, kind, name, member->ticket_uid, member->env.address, member->path, member->uid,
                                  member->features, member->joined_us,
-                                 has_age ? wire::to_milliseconds(now - entry.completed) : 0});
+                                 has_age ? wire::to_milliseconds(now - entry.completed) : 0, member->max_in_flight});
 }
 
 // A broker without that feature has each join wait for this env, for longer than any lease.
@@ -142,6 +142,7 @@ void DirectoryClient::take_members(LinkId broker, const wire::Members& news, std
                         .name = std::string(join.name),
                         .features = join.features,
                         .joined_us = join.joined_us,
+                        .max_in_flight = join.max_in_flight,
                         .owed_since = join.age_ms == 0 ? unheard_since : told_after - age});
     }
     news.expelled != 0 ? registration->expelled(listed) : registration->listed(listed);

@@ -16,6 +16,9 @@ class GroupView : public Registration, public std::enable_shared_from_this<Group
   /// Asks the brokers for their lists.
   void follow();
 
+  /// Even if nobody posts to it.
+  [[nodiscard]] virtual bool must_be_followed() const { return false; }
+
   /// Nobody posts to it any more, and it is about to be destroyed.
   virtual void unfollow() {}
 

@@ -5,10 +5,11 @@ namespace askbus::detail {
 Groups::Groups(std::shared_ptr<Runtime> runtime, const std::shared_ptr<Transport>& transport, Dispatcher& dispatcher,
                Mounts& mounts)
     : registrar_(std::make_shared<Registrar>(std::move(runtime), transport)),
-      mount_(std::make_shared<TopicMount>(runtime_.options(), transport ? &transport->broker_links() : nullptr)),
-      memberships_(std::make_shared<Memberships>(*registrar_, dispatcher, mount_->subscriptions,
+      mount_(std::make_shared<TopicMount>(registrar_->runtime, transport ? &transport->broker_links() : nullptr)),
+      memberships_(std::make_shared<Memberships>(*registrar_, dispatcher, *mount_, *pools_,
                                                  [this](std::string_view name) { return services_named(name); })) {
   mounts.add(topics_path, mount_);
+  mounts.add(pools_path, pools_);
   if (transport) transport->add_listener(*mount_);
   if (!registrar_->client) return;
   registrar_->client->on_synced = [this](TimePoint time) { publisher_->confirmed(time); };
@@ -63,6 +64,13 @@ std::shared_ptr<Topic> Groups::topic(std::string_view name) {
   return topic;
 }
 
+Target Groups::publication_to(std::string_view name, const PublishOptions& options) {
+  Target target{.recipient = topic(name)};
+  if (options.retain)
+    target.headers = std::make_shared<const Headers>(Headers{.retained = {.version = ++last_version_}});
+  return target;
+}
+
 std::vector<std::shared_ptr<Service>> Groups::services_named(std::string_view name) {
   const std::string prefix = concat(name, "/");
   std::vector<std::shared_ptr<Service>> found;
@@ -101,6 +109,7 @@ std::vector<Gap> Groups::abandon_publications() {
 }
 
 void Groups::close() {
+  mount_->retained->close();
   publisher_->close(runtime_.shutdown_error());
   std::unique_lock lock(mutex_);
   closed_ = true;
@@ -118,7 +127,8 @@ std::vector<std::shared_ptr<GroupView>> Groups::make_room() {
   const auto full = [this] { return services_.size() + topics_.size() >= most_registrations; };
   const auto sweep = [&](auto& table) {
     for (auto each = table.begin(); each != table.end();) {
-      const bool idle = !std::exchange(each->second.used, false) && each->second.view.use_count() == 1;
+      const bool idle = !std::exchange(each->second.used, false) && each->second.view.use_count() == 1 &&
+                        !each->second.view->must_be_followed();
       if (idle) dropped.push_back(std::move(each->second.view));
       each = idle ? table.erase(each) : std::next(each);
     }

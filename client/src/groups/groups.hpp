@@ -16,7 +16,7 @@ class Groups final : public Extension {
 
   /// Each starts to follow the group, if this env does not yet. They throw invalid_argument or overloaded.
   std::shared_ptr<Service> service(std::string_view cluster, std::string_view name);
-  std::shared_ptr<Topic> topic(std::string_view name);
+  Target publication_to(std::string_view name, const PublishOptions& options);
 
   Memberships& memberships() { return *memberships_; }
   [[nodiscard]] const std::shared_ptr<Registrar>& registrar() const { return registrar_; }
@@ -33,6 +33,7 @@ class Groups final : public Extension {
 
   /// Returns those that were dropped to make room, to be destroyed without the lock.
   std::vector<std::shared_ptr<GroupView>> make_room();
+  std::shared_ptr<Topic> topic(std::string_view name);
   void start(const std::shared_ptr<GroupView>& view, bool closed) const;
 
   std::vector<std::shared_ptr<Service>> services_named(std::string_view name);
@@ -44,7 +45,9 @@ class Groups final : public Extension {
   Runtime& runtime_ = *registrar_->runtime;
   const std::shared_ptr<TopicMount> mount_;
   const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(registrar_);
+  const std::shared_ptr<PoolMount> pools_ = std::make_shared<PoolMount>();
   const std::shared_ptr<Memberships> memberships_;
+  std::atomic<std::uint64_t> last_version_ = 0;  // Of retained values.
 
   std::mutex mutex_;                                       // Guards the rest. Taken after that of the memberships.
   std::map<std::string, Followed, std::less<>> services_;  // By "NAME/CLUSTER".

@@ -33,7 +33,7 @@ class Memberships::Ticket final : public Registration {
     owner_.revoke(*this);
   }
 
-  void left_out() override { owner_.subscriptions_.tell({.topic = request().name, .exact = false}); }
+  void left_out() override { owner_.topics_.subscriptions.tell({.topic = request().name, .exact = false}); }
 
   void unanswered(const Error& why) override {
     if (owner_.runtime_.options().connect_in_background) {
@@ -57,7 +57,7 @@ class Memberships::Ticket final : public Registration {
   bool confirmed_ = false;
 };
 
-Future<void> Memberships::join(Cell& endpoint, GroupKind kind, std::string_view name) {
+Future<void> Memberships::join(Cell& endpoint, GroupKind kind, std::string_view name, Terms terms) {
   wire::check_group_name(kind, name, true);
   const GroupName group(kind, name);
   const std::uint64_t uid = endpoint.uid();
@@ -68,29 +68,36 @@ Future<void> Memberships::join(Cell& endpoint, GroupKind kind, std::string_view 
     confirmed->fail(runtime_.shutdown_error());
     return Future<void>(confirmed);
   }
-  const auto known = tickets_.find(key_of(group, uid));
-  const std::shared_ptr<Ticket> ticket = known != tickets_.end() ? known->second : issue(endpoint, group);
+  if (const auto earlier = holders_.find(uid); earlier != holders_.end() && earlier->second.groups.contains(group) &&
+                                               earlier->second.groups.at(group) != terms) {
+    throw Error(ErrorCode::invalid_argument,
+                concat("it is in ", to_string(kind), " ", quote(name), " with other options. Leave that first"));
+  }
+  const auto known = tickets_.find(key_of(group, uid, terms));
+  const std::shared_ptr<Ticket> ticket = known != tickets_.end() ? known->second : issue(endpoint, group, terms);
 
   const auto [holder, is_new] = holders_.try_emplace(uid);
   if (is_new) {
-    holder->second.subscriber = std::make_shared<Subscriber>(endpoint.share());
     const auto ended = make_promise(endpoint.share(), {}, forever);
     ended->then_at_once(make_job([this, uid] { leave_all(uid); }));
     endpoint.signal(Signal::watch, ended);
   }
-  holder->second.groups.insert(group);
+  const bool is_first = holder->second.groups.emplace(group, terms).second;
   ticket->holders.insert(uid);
   if (kind == GroupKind::topic) {
-    subscriptions_.add(group.second, holder->second.subscriber);
+    std::shared_ptr<Subscriber>& subscriber = holder->second.subscribers[terms.drops_oldest];
+    if (!subscriber) subscriber = std::make_shared<Subscriber>(endpoint.share(), terms.drops_oldest);
+    topics_.retained->subscribe(group.second, subscriber);
   } else {
     drain_on_stop(endpoint);
+    if (is_first && terms.max_in_flight > 0) pools_.add(endpoint.share(), name, terms.max_in_flight);
     // As soon as it is known that it will stop, so that messages go to the members that will not.
     endpoint.inbox.when_ending(make_job([self = shared_from_this(), uid] { self->leave_services(uid); }));
     for (const auto& service : services_named_(name)) service->add_local(ticket->member());
   }
 
   if (known == tickets_.end()) {
-    tickets_[key_of(group, uid)] = ticket;
+    tickets_[key_of(group, uid, terms)] = ticket;
     if (!registrar_.enlist(ticket)) ticket->settled(std::nullopt);
   }
   ticket->tell_when_confirmed(confirmed);
@@ -101,17 +108,19 @@ void Memberships::leave(std::uint64_t uid, GroupKind kind, std::string_view name
   const GroupName group(kind, name);
   const std::scoped_lock lock(mutex_);
   const auto holder = holders_.find(uid);
-  if (holder == holders_.end() || holder->second.groups.erase(group) == 0) return;
+  if (holder == holders_.end() || !holder->second.groups.contains(group)) return;
+  const Terms terms = holder->second.groups.extract(group).mapped();
 
-  const std::shared_ptr<Ticket> ticket = tickets_.at(key_of(group, uid));
+  const std::shared_ptr<Ticket> ticket = tickets_.at(key_of(group, uid, terms));
   ticket->holders.erase(uid);
   if (kind == GroupKind::topic) {
-    subscriptions_.remove(group.second, uid);
+    topics_.retained->unsubscribe(group.second, uid);
   } else {
     for (const auto& service : services_named_(group.second)) service->drop_local(ticket->member());
+    pools_.remove(uid, group.second);
   }
   if (!ticket->holders.empty()) return;
-  tickets_.erase(key_of(group, uid));
+  tickets_.erase(key_of(group, uid, terms));
   ticket->end({ErrorCode::cancelled, "it left before that was confirmed"});
 }
 
@@ -119,8 +128,8 @@ void Memberships::leave_services(std::uint64_t uid) {
   const std::scoped_lock lock(mutex_);
   const auto holder = holders_.find(uid);
   if (holder == holders_.end()) return;
-  for (const auto& [kind, name] : std::set(holder->second.groups)) {
-    if (kind == GroupKind::service) leave(uid, kind, name);
+  for (const auto& [group, terms] : std::map(holder->second.groups)) {
+    if (group.first == GroupKind::service) leave(uid, group.first, group.second);
   }
 }
 
@@ -138,11 +147,11 @@ void Memberships::withdraw_all() {
   for (const auto& [key, ticket] : tickets_) ticket->end(runtime_.shutdown_error());
 }
 
-Memberships::TicketKey Memberships::key_of(const GroupName& group, std::uint64_t uid) {
-  return {group, group.first == GroupKind::service ? uid : 0};
+Memberships::TicketKey Memberships::key_of(const GroupName& group, std::uint64_t uid, Terms terms) {
+  return {group, group.first == GroupKind::service ? uid : std::uint64_t{terms.drops_oldest}};
 }
 
-std::shared_ptr<Memberships::Ticket> Memberships::issue(const Cell& endpoint, const GroupName& group) {
+std::shared_ptr<Memberships::Ticket> Memberships::issue(const Cell& endpoint, const GroupName& group, Terms terms) {
   if (tickets_.size() >= most_registrations) {
     throw Error(ErrorCode::overloaded, concat("an env has at most ", most_registrations,
                                               " memberships of services and patterns that it subscribes to"));
@@ -153,9 +162,10 @@ std::shared_ptr<Memberships::Ticket> Memberships::issue(const Cell& endpoint, co
   if (group.first == GroupKind::service) {
     member.path = endpoint.path();
     member.uid = endpoint.uid();
+    member.max_in_flight = terms.max_in_flight;
     member.joined_us = static_cast<std::uint64_t>(runtime_.engine().wall_clock() / std::chrono::microseconds(1));
   } else {
-    member.features = wire::numbered_publications;
+    member.features = wire::numbered_publications | (terms.drops_oldest ? wire::drops_oldest : 0);
   }
   return std::make_shared<Ticket>(
       *this, Registration::Request{.id = id, .kind = group.first, .name = group.second, .member = member},
@@ -164,7 +174,7 @@ std::shared_ptr<Memberships::Ticket> Memberships::issue(const Cell& endpoint, co
 
 void Memberships::leave_all(std::uint64_t uid) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [kind, name] : std::set(holders_.at(uid).groups)) leave(uid, kind, name);
+  for (const auto& [group, terms] : std::map(holders_.at(uid).groups)) leave(uid, group.first, group.second);
   holders_.erase(uid);
 }
 

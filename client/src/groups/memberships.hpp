@@ -2,8 +2,9 @@
 
 #include <set>
 
+#include "groups/pools/pool_mount.hpp"
 #include "groups/service.hpp"
-#include "groups/subscriptions.hpp"
+#include "groups/topic_mount.hpp"
 
 namespace askbus::detail {
 
@@ -14,15 +15,24 @@ class Memberships : public std::enable_shared_from_this<Memberships> {
   /// The services of that name that this env posts to, in any cluster.
   using FindServices = std::function<std::vector<std::shared_ptr<Service>>(std::string_view name)>;
 
+  struct Terms {
+    std::size_t max_in_flight = 0;
+    bool drops_oldest = false;
+
+    bool operator==(const Terms&) const = default;
+  };
+
   /// It uses these only while some endpoint has yet to end.
-  Memberships(Registrar& registrar, Dispatcher& dispatcher, Subscriptions& subscriptions, FindServices services_named)
+  Memberships(Registrar& registrar, Dispatcher& dispatcher, TopicMount& topics, PoolMount& pools,
+              FindServices services_named)
       : registrar_(registrar),
         dispatcher_(dispatcher),
-        subscriptions_(subscriptions),
+        topics_(topics),
+        pools_(pools),
         services_named_(std::move(services_named)) {}
 
   /// It lasts until leave(), or until the endpoint has ended. Throws invalid_argument or overloaded.
-  Future<void> join(Cell& endpoint, GroupKind kind, std::string_view name);
+  Future<void> join(Cell& endpoint, GroupKind kind, std::string_view name, Terms terms);
   void leave(std::uint64_t uid, GroupKind kind, std::string_view name);
 
   /// Adds the members that it has in this env.
@@ -35,15 +45,16 @@ class Memberships : public std::enable_shared_from_this<Memberships> {
   class Ticket;
 
   using GroupName = std::pair<GroupKind, std::string>;
-  using TicketKey = std::pair<GroupName, std::uint64_t>;  // With the member's uid, or for a topic 0.
+  using TicketKey =
+      std::pair<GroupName, std::uint64_t>;  // With the member's uid, or for a topic whether they drop the oldest.
 
   struct Holder {
-    std::set<GroupName> groups;
-    std::shared_ptr<Subscriber> subscriber;
+    std::map<GroupName, Terms> groups;
+    std::map<bool, std::shared_ptr<Subscriber>> subscribers;  ///< By whether it drops the oldest.
   };
 
-  static TicketKey key_of(const GroupName& group, std::uint64_t uid);
-  std::shared_ptr<Ticket> issue(const Cell& endpoint, const GroupName& group);
+  static TicketKey key_of(const GroupName& group, std::uint64_t uid, Terms terms);
+  std::shared_ptr<Ticket> issue(const Cell& endpoint, const GroupName& group, Terms terms);
   void leave_services(std::uint64_t uid);
   void leave_all(std::uint64_t uid);
   void revoke(const Ticket& ticket);
@@ -51,7 +62,8 @@ class Memberships : public std::enable_shared_from_this<Memberships> {
   Registrar& registrar_;
   Runtime& runtime_ = *registrar_.runtime;
   Dispatcher& dispatcher_;
-  Subscriptions& subscriptions_;
+  TopicMount& topics_;
+  PoolMount& pools_;
   const FindServices services_named_;
 
   std::recursive_mutex mutex_;  // Guards the rest. Whoever hears of a change at once may call back.

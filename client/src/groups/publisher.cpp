@@ -1,12 +1,14 @@
 #include "groups/publisher.hpp"
 
+#include <bit>
+
 namespace askbus::detail {
 
 void Publisher::listed(TopicState& topic, const std::vector<GroupMember>& members) {
   state_.locked([&] {
     for (const GroupMember& member : members) {
       if (closed_ || !topic.followed || member.env == state_.runtime.id()) continue;
-      remote_for(member).attach(topic, member, !retained_.empty());
+      remote_for(member).attach(topic, member, !unconfirmed_.empty());
     }
   });
 }
@@ -35,9 +37,18 @@ bool Publisher::publish(TopicState& topic, EncodedMessage post) {
   state_.locked([&] {
     if (closed_) return void(refusal = closed_);
     const TimePoint now = publication->time = state_.runtime.engine().rough_now();
-    publication->number = ++state_.last_number;
+    // The numbers just below are for the topic's retained values, should a late subscriber need them before this.
+    publication->number = state_.last_number += 1 + topic.last_values.size();
+    if (const EncodedMessage& kept = publication->post; kept.headers && kept.headers->retained.version != 0) {
+      const bool is_new =
+          topic.last_values
+              .insert_or_assign(kept.sender ? kept.sender->uid() : 0, TopicState::LastValue{kept, publication->number})
+              .second;
+      if (is_new && std::has_single_bit(topic.last_values.size()))
+        std::erase_if(topic.last_values, [](const auto& each) { return has_ended(each.second.post.sender.get()); });
+    }
     renew_lease(now);
-    now < lease_ends_ ? void(topic.last_forgotten = now) : retain(publication);
+    now < lease_ends_ ? void(topic.last_forgotten = now) : keep_unconfirmed(publication);
     for (RemoteSubscriber* const remote : topic.remotes) {
       if (auto why = remote->post(publication, now)) refusal = std::move(why);
     }
@@ -66,9 +77,9 @@ void Publisher::confirmed(TimePoint time) {
     const TimePoint now = runtime.now();
     if (now >= lease_ends_) leased_since_ = now;
     lease_ends_ = time + lease_of(runtime.options()) - runtime.engine().roughness();
-    while (!retained_.empty() && retained_.front()->time < lease_ends_) forget_oldest();
-    unconfirmed_since_ = retained_.empty() ? never : now;
-    if (!retained_.empty()) renew_lease(now);
+    while (!unconfirmed_.empty() && unconfirmed_.front()->time < lease_ends_) forget_oldest();
+    unconfirmed_since_ = unconfirmed_.empty() ? never : now;
+    if (!unconfirmed_.empty()) renew_lease(now);
     for (const auto& [run, remote] : remotes_) remote->release();
     pass_gates_on(false);
   });
@@ -106,10 +117,10 @@ std::vector<Gap> Publisher::close(const Error& why) {
     closed_ = why;
     for (const auto& [run, remote] : std::exchange(remotes_, {}))
       std::ranges::move(remote->close(why), std::back_inserter(gaps));
-    std::set<std::string_view> unconfirmed;
-    for (const auto& publication : retained_) unconfirmed.insert(publication->topic->view.request().name);
-    for (const std::string_view topic : unconfirmed) gaps.push_back({.env = {}, .topic = std::string(topic)});
-    while (!retained_.empty()) forget_oldest();
+    std::set<std::string_view> topics;
+    for (const auto& publication : unconfirmed_) topics.insert(publication->topic->view.request().name);
+    for (const std::string_view topic : topics) gaps.push_back({.env = {}, .topic = std::string(topic)});
+    while (!unconfirmed_.empty()) forget_oldest();
     pass_gates_on(true);
   });
   return gaps;
@@ -140,29 +151,29 @@ void Publisher::renew_lease(TimePoint now) {
   state_.registrar->sync();
 }
 
-void Publisher::retain(std::shared_ptr<const Publication> publication) {
+void Publisher::keep_unconfirmed(std::shared_ptr<const Publication> publication) {
   unconfirmed_since_ = std::min(unconfirmed_since_, publication->time);
-  retained_bytes_ += publication->size();
-  publication->topic->retained.push_back(publication);
-  retained_.push_back(std::move(publication));
-  while (retained_.size() > 1 && retained_bytes_ > state_.runtime.options().inbox_limit.bytes) forget_oldest();
+  unconfirmed_bytes_ += publication->size();
+  publication->topic->unconfirmed.push_back(publication);
+  unconfirmed_.push_back(std::move(publication));
+  while (unconfirmed_.size() > 1 && unconfirmed_bytes_ > state_.runtime.options().inbox_limit.bytes) forget_oldest();
   plan_tick(false);
 }
 
 void Publisher::forget_oldest() {
-  const Publication& oldest = *retained_.front();
+  const Publication& oldest = *unconfirmed_.front();
   oldest.topic->last_forgotten = std::max(oldest.topic->last_forgotten, oldest.time);
-  retained_bytes_ -= oldest.size();
-  oldest.topic->retained.pop_front();
-  retained_.pop_front();
+  unconfirmed_bytes_ -= oldest.size();
+  oldest.topic->unconfirmed.pop_front();
+  unconfirmed_.pop_front();
 }
 
 // A flush waits for a confirmation through a cut, but not through an outage.
 void Publisher::pass_gates_on(bool all) {
   const EnvOptions& options = state_.runtime.options();
-  all = all || retained_.empty() ||
+  all = all || unconfirmed_.empty() ||
         state_.runtime.now() - lease_of(options) >= after(unconfirmed_since_, options.reconnect_grace);
-  for (; !gates_.empty() && (all || gates_.front().first < retained_.front()->number); gates_.pop_front()) {
+  for (; !gates_.empty() && (all || gates_.front().first < unconfirmed_.front()->number); gates_.pop_front()) {
     for (const auto& [run, remote] : remotes_) remote->hold_until_delivered(gates_.front().second);
     state_.put_off([gate = std::move(gates_.front().second)] {});
   }
@@ -184,15 +195,16 @@ void Publisher::tick(TimePoint planned) {
   next_tick_ = never;
   Runtime& runtime = state_.runtime;
   const TimePoint now = runtime.now();
-  while (!retained_.empty() && now - retained_.front()->time >= runtime.options().connect_timeout) forget_oldest();
+  while (!unconfirmed_.empty() && now - unconfirmed_.front()->time >= runtime.options().connect_timeout)
+    forget_oldest();
   pass_gates_on(false);
 
   const RemoteSubscriber::Contact contact = this->contact(now);
-  bool troubled = !retained_.empty();
+  bool troubled = !unconfirmed_.empty();
   for (auto each = remotes_.begin(); each != remotes_.end();) {
     RemoteSubscriber& remote = *each->second;
-    // One with no subscription still knows what it has been sent, of what is retained.
-    if (remote.has_subscriptions() ? !remote.tick(now, contact) : retained_.empty()) {
+    // One with no subscription still knows what it has been sent, of what is unconfirmed.
+    if (remote.has_subscriptions() ? !remote.tick(now, contact) : unconfirmed_.empty()) {
       for (Gap& gap : remote.forget()) state_.registrar->report(std::move(gap));
       each = remotes_.erase(each);
       continue;

@@ -7,7 +7,7 @@ namespace askbus::detail {
 /// Takes an env's publications to the other envs that subscribe. Any thread may call it, with no lock held.
 ///
 /// A subscription completes without a publisher that has been silent for its lease. So whatever is published while no
-/// broker has lately confirmed the lists is retained, for the subscribers that the confirmation may bring.
+/// broker has lately confirmed the lists is kept, for the subscribers that the confirmation may bring.
 class Publisher : public std::enable_shared_from_this<Publisher> {
  public:
   explicit Publisher(std::shared_ptr<Registrar> registrar)
@@ -49,7 +49,7 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   RemoteSubscriber& remote_for(const GroupMember& member);
   static RemoteSubscriber* full_remote(const TopicState& topic);
   void renew_lease(TimePoint now);
-  void retain(std::shared_ptr<const Publication> publication);
+  void keep_unconfirmed(std::shared_ptr<const Publication> publication);
   void forget_oldest();
   void pass_gates_on(bool all);
   void plan_tick(bool soon);
@@ -67,8 +67,8 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   TimePoint in_contact_since_ = never;
   TimePoint contact_ends_ = TimePoint::min();
 
-  std::deque<std::shared_ptr<const Publication>> retained_;
-  std::size_t retained_bytes_ = 0;
+  std::deque<std::shared_ptr<const Publication>> unconfirmed_;
+  std::size_t unconfirmed_bytes_ = 0;
   TimePoint unconfirmed_since_ = never;
   std::deque<std::pair<std::uint64_t, Gate::Holder>> gates_;  // Each waits for those up to its number.
 };

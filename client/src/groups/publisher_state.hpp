@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 
+#include "actor/cell.hpp"
 #include "groups/encoded_message.hpp"
 #include "groups/group_view.hpp"
 
@@ -11,6 +12,11 @@ namespace askbus::detail {
 
 class RemoteSubscriber;
 struct Publication;
+
+/// Of a publication's sender, which may be null.
+inline bool has_ended(const LocalSender* publisher) {
+  return publisher != nullptr && static_cast<const Cell*>(publisher)->stop_flags.stopping;
+}
 
 /// The part of a topic that the publisher's mutex guards.
 struct TopicState {
@@ -23,11 +29,19 @@ struct TopicState {
 
   GroupView& view;
   const std::string& path;
-  std::map<RemoteSubscriber*, Attachment> attachments = {};
+  std::map<const RemoteSubscriber*, Attachment> attachments = {};
   std::vector<RemoteSubscriber*> remotes = {};
 
   /// For an env that is listed late. The oldest is first.
-  std::list<std::shared_ptr<const Publication>> retained = {};
+  std::list<std::shared_ptr<const Publication>> unconfirmed = {};
+
+  /// The last that each endpoint has published with `retain`, by its uid. Threads have 0.
+  struct LastValue {
+    EncodedMessage post;
+    std::uint64_t number = 0;
+  };
+  std::map<std::uint64_t, LastValue> last_values = {};
+
   bool followed = true;
 
   /// When the latest publication was made that an env which is listed late can no longer be given.

@@ -24,6 +24,7 @@ struct GroupMember {
   std::string name = {};  ///< Of its group.
   std::uint64_t features = 0;
   std::uint64_t joined_us = 0;
+  std::uint64_t max_in_flight = 0;
 
   /// Its join may have completed as long ago as this, without this env having heard of it.
   TimePoint owed_since = never;

@@ -24,7 +24,11 @@ void RemoteSubscriber::attach(TopicState& topic, const GroupMember& member, bool
   if (ended_.contains(member.id)) return;
   listed_ = state_.runtime.now();
   if (status_ == Status::absent) status_ = Status::present;
-  const auto entry = subscriptions_.try_emplace(member.id, Subscription{member.ticket_uid}).first;
+  const auto entry =
+      subscriptions_
+          .try_emplace(member.id, Subscription{member.ticket_uid, wire::has(member.features, wire::drops_oldest)})
+          .first;
+  any_drops_oldest_ = any_drops_oldest_ || entry->second.drops_oldest;
   if (!channel_ && lost_since_ == never) connect();
   if (may_send() && !entry->second.watch) watch(member.id, entry->second);
   if (!entry->second.topics.emplace(topic.view.request().id, &topic).second) return;
@@ -37,6 +41,8 @@ void RemoteSubscriber::attach(TopicState& topic, const GroupMember& member, bool
     attachment.last_passed_by = catch_up(topic);
     if (holds) held_until_ = std::min(held_until_, listed_ + lease_of(options_));
   }
+  replay_retained(topic, is_first);
+  if (!topic.last_values.empty()) pump();
   if (member.owed_since <= attachment.last_passed_by) {
     attachment.last_passed_by = TimePoint::min();
     warn(topic);
@@ -75,6 +81,10 @@ std::optional<Error> RemoteSubscriber::post(const std::shared_ptr<const Publicat
     if (status_ == Status::absent) ++passed_by_;
     return std::nullopt;
   }
+  if (drops_oldest(*publication->topic)) {
+    post_expendable(publication, now);
+    return std::nullopt;
+  }
   const bool is_behind = stalled_ || slack_ > 0;
   const QueueLimit& hard = options_.hard_limit;
   const bool is_full = is_behind ? state_.backlog_bytes >= hard.bytes &&
@@ -94,10 +104,55 @@ std::optional<Error> RemoteSubscriber::post(const std::shared_ptr<const Publicat
   return std::nullopt;
 }
 
-// Takes what the topic retains. Returns the time of the latest publication that it cannot have.
+bool RemoteSubscriber::drops_oldest(const TopicState& topic) const {
+  const auto attachment = any_drops_oldest_ ? topic.attachments.find(this) : topic.attachments.end();
+  return attachment != topic.attachments.end() &&
+         std::ranges::all_of(attachment->second.subscriptions,
+                             [this](std::uint64_t id) { return subscriptions_.at(id).drops_oldest; });
+}
+
+void RemoteSubscriber::post_expendable(const std::shared_ptr<const Publication>& publication, TimePoint now) {
+  const bool goes_now =
+      !backlog_.has_unsent() && may_send() && held_until_ == never && channel_->has_room(publication->topic->path);
+  backlog_.add(publication);
+  while (goes_now && backlog_.has_unsent()) send_next(now);
+  if (goes_now) return;
+  state_.on_trouble(open_);
+  expendable_bytes_ += publication->size();
+  if (expendable_bytes_ < wire::usual_window) return;
+  expendable_bytes_ = 0;
+  backlog_.shed(wire::usual_window, [&](const Publication& each) {
+    const bool is_replay = each.post.headers && each.post.headers->retained.is_replay != 0;
+    return &each != publication.get() && !is_replay && drops_oldest(*each.topic);
+  });
+}
+
+// Each has a new number, since the env may have had later ones. It knows a repeat by its version.
+void RemoteSubscriber::replay_retained(TopicState& topic, bool has_caught_up) {
+  if (topic.last_values.empty()) return;
+  std::erase_if(topic.last_values, [](const auto& each) { return has_ended(each.second.post.sender.get()); });
+  const std::uint64_t first_caught_up =
+      has_caught_up && !topic.unconfirmed.empty() ? topic.unconfirmed.front()->number : 0;
+  std::uint64_t spare_number = first_caught_up;
+  for (const auto& [publisher, last] : topic.last_values) {
+    const bool is_queued = first_caught_up != 0 && last.number >= first_caught_up && last.number > backlog_.last_sent();
+    if (is_queued || status_ == Status::denied) continue;
+    EncodedMessage post = last.post;
+    auto headers = std::make_shared<Headers>(*post.headers);
+    headers->retained.is_replay = 1;
+    post.headers = std::move(headers);
+    const auto replay = std::make_shared<Publication>(std::move(post), topic.share(), 0, state_.runtime.now());
+    if (last.number < first_caught_up) replay->number = --spare_number;
+    if (replay->number != 0 && backlog_.insert(replay)) continue;
+    replay->number = ++state_.last_number;
+    backlog_.add(replay);
+  }
+}
+
+// Takes what the topic keeps unconfirmed. Returns the time of the latest publication that it cannot have.
 TimePoint RemoteSubscriber::catch_up(const TopicState& topic) {
   TimePoint last_passed_by = topic.last_forgotten;
-  for (const auto& publication : topic.retained) {
+  for (const auto& publication : topic.unconfirmed) {
     if (status_ != Status::denied && !backlog_.insert(publication))
       last_passed_by = publication->time + state_.runtime.engine().roughness();
   }
@@ -114,7 +169,7 @@ void RemoteSubscriber::release() {
 }
 
 bool RemoteSubscriber::has_room(const TopicState& topic) {
-  if (status_ != Status::present || stalled_) return true;
+  if (status_ != Status::present || stalled_ || drops_oldest(topic)) return true;
   const bool is_live = !backlog_.has_unsent() && may_send();
   const bool room = is_live ? channel_->has_room(topic.path) : backlog_.unsent_bytes() < wire::usual_window + slack_;
   if (room) {
@@ -246,7 +301,10 @@ void RemoteSubscriber::send_next(TimePoint now) {
     channel_->send(entry.number, entry.topic->path, {.name = missed.type, .body = missed.bytes},
                    {nullptr, nullptr, nullptr});
   }
+  const std::shared_ptr<TopicState> incomplete = entry.topic;
   backlog_.mark_sent();
+  // What it has missed may have been retained, and its env would give later subscribers an older value.
+  if (incomplete && incomplete->attachments.contains(this)) replay_retained(*incomplete, false);
 }
 
 // Publishers may add half as much as it works off, so that it catches up and they never stand still for long.
@@ -261,7 +319,7 @@ void RemoteSubscriber::pump() {
     }
     send_next(now);
   }
-  const std::size_t sent = before - backlog_.unsent_bytes();
+  const std::size_t sent = before - std::min(before, backlog_.unsent_bytes());
   slack_ = backlog_.has_unsent() ? slack_ - std::min(slack_, sent / 2) : 0;
   if (sent > 0) release_waiters();
 }

@@ -22,7 +22,7 @@ class RemoteSubscriber final : public Channel::Listener, public std::enable_shar
   [[nodiscard]] const EnvId& env() const { return env_; }
 
   /// A broker has listed one of its subscriptions for the topic. If it `holds`, it sends nothing until release(), so
-  /// that what several topics retain can be put in order.
+  /// that what several topics keep unconfirmed can be put in order.
   void attach(TopicState& topic, const GroupMember& member, bool holds);
   void release();
   void detach(TopicState& topic);
@@ -76,11 +76,15 @@ class RemoteSubscriber final : public Channel::Listener, public std::enable_shar
 
   struct Subscription {
     std::uint64_t ticket_uid = 0;
+    bool drops_oldest = false;
     std::map<std::uint64_t, TopicState*> topics = {};  ///< By the id of their registration.
     std::shared_ptr<Pending> watch = {};
   };
 
   TimePoint catch_up(const TopicState& topic);
+  void replay_retained(TopicState& topic, bool has_caught_up);
+  [[nodiscard]] bool drops_oldest(const TopicState& topic) const;
+  void post_expendable(const std::shared_ptr<const Publication>& publication, TimePoint now);
   void connect();
   void watch(std::uint64_t id, Subscription& subscription);
   void end_subscription(std::uint64_t id);
@@ -122,6 +126,8 @@ class RemoteSubscriber final : public Channel::Listener, public std::enable_shar
   bool blocked_ = false;
   bool stalled_ = false;
   std::size_t slack_ = 0;  // How far it may be behind without holding publishers up, beyond a window.
+  bool any_drops_oldest_ = false;
+  std::size_t expendable_bytes_ = 0;  // That have been queued since the backlog last shed any.
   WeakList<Pending> waiters_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "groups/pools/protocol.hpp"
 #include "hash.hpp"
 
 namespace askbus::detail {
@@ -70,14 +71,16 @@ std::shared_ptr<Member> Service::choose(const Preference& preference) {
   const std::shared_ptr<const Members> members = snapshot();
   if (preference.key) return owner_of(*preference.key, *members);
 
-  using Burden = std::tuple<bool, bool, bool, std::size_t>;
+  using Burden = std::tuple<bool, std::size_t, bool, bool, bool, std::size_t>;
   const std::shared_ptr<Member>* best = nullptr;
   Burden least;
   const std::size_t first = turn_++;
   for (std::size_t i = 0; i < members->size() && (best == nullptr || least != Burden()); ++i) {
     const std::shared_ptr<Member>& member = (*members)[(first + i) % members->size()];
     if (!suits(member, preference)) continue;
-    const Burden burden(member->recipient.get() == preference.last_resort, is_passed_over(*member, runtime_.engine()),
+    const Burden burden(member->recipient.get() == preference.last_resort,
+                        preference.tried_before != nullptr ? preference.tried_before->count(member->hash) : 0,
+                        is_passed_over(*member, runtime_.engine()), preference.needs_place && !member->has_place(),
                         !member->recipient->has_room(), member->asks);
     if (best != nullptr && burden >= least) continue;
     best = &member;
@@ -125,6 +128,7 @@ void Service::retire(const std::shared_ptr<Member>& member) {
     const std::scoped_lock lock(mutex_);
     expect_returns(member, member->leaving);
   }
+  if (PoolQueue* const queue = pool_queue()) queue->review_soon(true);
   stash().move_up();
 }
 
@@ -172,11 +176,31 @@ void Service::set_status(const GroupMember& member, Status status) {
   added->cell = dynamic_cast<ActorCell*>(added->recipient.get());
   added->hash = stable_hash(member.env.name + member.path);
   added->joined_us = member.joined_us;
+  if (member.max_in_flight == 0) return;
+  added->max_in_flight = member.max_in_flight;
+  added->pool = runtime_.bind(member.env, concat(pools_path, request().name), member.uid);
+  if (pool_queue_) return;
+  pool_queue_ =
+      std::make_shared<PoolQueue>(runtime_.shared_from_this(), std::static_pointer_cast<Service>(shared_from_this()));
+  has_pool_queue_ = true;
 }
 
 bool Service::deserted() const { return std::ranges::none_of(std::views::values(members_), is_up); }
 
+Service::Members Service::up(bool only_healthy) {
+  if (only_healthy) return candidates(std::nullopt);
+  Members members;
+  std::ranges::copy_if(*snapshot(), std::back_inserter(members), is_up);
+  return members;
+}
+
+void Service::note_failure(const std::shared_ptr<Member>& member, const Error& why) {
+  if (has_gone(why.code())) retire(member);
+  if (why.code() == ErrorCode::unreachable) lose_contact(member);
+}
+
 void Service::changed() {
+  if (PoolQueue* const queue = pool_queue()) queue->review_soon(true);
   stash().move_up();
   std::unique_lock lock(mutex_);
   ++changes_;

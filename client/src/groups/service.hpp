@@ -1,26 +1,17 @@
 #pragma once
 
-#include "groups/circuit_breaker.hpp"
+#include "ask/retried_ask.hpp"
 #include "groups/member_view.hpp"
+#include "groups/pools/pool_queue.hpp"
 #include "system/lookup.hpp"
 
 namespace askbus::detail {
 
 /// One service as this env's callers see it: its members here and elsewhere, and which should get the next message.
 /// Any thread may call it.
-class Service final : public MemberView {
+class Service final : public MemberView, public PoolQueue::MemberList {
  public:
-  struct Member {
-    std::shared_ptr<Recipient> recipient;
-    ActorCell* cell = nullptr;  ///< The same, if it is in this env.
-    std::uint64_t hash = 0;
-    std::uint64_t joined_us = 0;
-    std::atomic<std::size_t> asks = 0;   ///< In flight,
-    std::atomic<std::size_t> sends = 0;  ///< and with a key and not yet accepted.
-    std::atomic<bool> lapsed = false;    ///< It keeps its keys, and gets nothing else.
-    std::atomic<bool> leaving = false;
-    CircuitBreaker breaker;
-  };
+  using Member = ServiceMember;
   using Members = std::vector<std::shared_ptr<Member>>;
 
   /// What a caller asks of the choice.
@@ -28,6 +19,8 @@ class Service final : public MemberView {
     std::optional<std::uint64_t> key;
     const Recipient* last_resort = nullptr;
     std::span<const std::shared_ptr<Member>> tried = {};
+    const TriedMembers* tried_before = nullptr;  ///< By earlier attempts. They come last.
+    bool needs_place = false;                    ///< It is an ask, which a member of a work pool may have no place for.
   };
 
   /// What a caller wants to know of the members.
@@ -56,7 +49,13 @@ class Service final : public MemberView {
   [[nodiscard]] Members candidates(std::optional<std::uint64_t> key);
   [[nodiscard]] bool has_room(std::optional<std::uint64_t> key);
 
+  /// Null until it has had a member of a work pool.
+  [[nodiscard]] PoolQueue* pool_queue() const { return has_pool_queue_ ? pool_queue_.get() : nullptr; }
+
   void report(Question question, std::shared_ptr<Pending> answer);
+
+  /// Does one of the next two, if `why` calls for it.
+  void note_failure(const std::shared_ptr<Member>& member, const Error& why) override;
 
   /// The member has turned a message away because it is ending.
   void retire(const std::shared_ptr<Member>& member);
@@ -84,6 +83,9 @@ class Service final : public MemberView {
   [[nodiscard]] bool deserted() const override;
   void changed() override;
 
+  [[nodiscard]] Members up(bool only_healthy) override;
+  [[nodiscard]] std::optional<Error> closure() const override { return refused_ ? failure() : std::nullopt; }
+
   std::shared_ptr<const Members> snapshot();
   void expect_returns(const std::shared_ptr<Member>& member, std::atomic<bool>& gone);
   void review_returns();
@@ -99,6 +101,8 @@ class Service final : public MemberView {
   std::vector<std::pair<std::shared_ptr<Member>, TimePoint>> returning_;  // And until when they are waited for.
   std::atomic<bool> expects_returns_ = false;
   std::shared_ptr<Epoch> epoch_;
+  std::shared_ptr<PoolQueue> pool_queue_;  // Set once.
+  std::atomic<bool> has_pool_queue_ = false;
 };
 
 }  // namespace askbus::detail

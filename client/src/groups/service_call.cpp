@@ -1,12 +1,8 @@
 #include "groups/service_call.hpp"
 
+#include "groups/pools/protocol.hpp"
+
 namespace askbus::detail {
-namespace {
-
-bool has_gone(ErrorCode code) { return code == ErrorCode::stopped || code == ErrorCode::shutting_down; }
-
-}  // namespace
-
 double ServiceCall::start(std::shared_ptr<ServiceRecipient> to, EncodedMessage post,
                           const std::shared_ptr<Pending>& ask) {
   const auto call = std::allocate_shared<ServiceCall>(PoolAllocator<char>(), std::move(to), std::move(post), ask);
@@ -23,6 +19,7 @@ ServiceCall::ServiceCall(std::shared_ptr<ServiceRecipient> to, EncodedMessage po
       post_(std::move(post)),
       is_ask_(ask != nullptr),
       ask_(ask),
+      tried_before_(ask ? ask->tried_members() : nullptr),
       epoch_(is_ask_ ? nullptr : service_.join_epoch()) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
@@ -32,7 +29,7 @@ ServiceCall::~ServiceCall() { leave_member(); }
 bool ServiceCall::moves_after(const Error& why) const {
   const ErrorCode code = why.code();
   if (given_up_) return false;
-  if (has_gone(code)) return true;
+  if (has_gone(code) || (is_no_place(why) && is_ask_ && tried_.back()->pool)) return true;
   if (to_->key()) {
     const Runtime& runtime = to_->runtime();
     return code == ErrorCode::unreachable && runtime.now() < after(first_failure_, runtime.options().connect_timeout);
@@ -44,8 +41,13 @@ bool ServiceCall::moves_after(const Error& why) const {
 
 // Never at once: many members in a row may turn it away, each from within the delivery to the one before.
 void ServiceCall::move(const Error& why) {
-  if (has_gone(why.code())) service_.retire(tried_.back());
-  if (why.code() == ErrorCode::unreachable) service_.lose_contact(tried_.back());
+  if (is_no_place(why)) {
+    leave_member();
+    tried_.pop_back();
+    wait_for_place();
+    return;
+  }
+  service_.note_failure(tried_.back(), why);
   if (!last_failure_ || !has_gone(why.code())) last_failure_ = why;
   first_failure_ = std::min(first_failure_, to_->runtime().now());
 
@@ -61,15 +63,18 @@ bool ServiceCall::is_at(const Recipient& endpoint) const {
   return member != nullptr && member->recipient.get() == &endpoint;
 }
 
-// The ask's lock is held, so this takes no other but the breaker's.
+// The ask's lock is held, so this takes no other but the breaker's and that of the tried members.
 void ServiceCall::ended(const Error* cause) {
   if (!is_ask_) return;
   Engine& engine = to_->runtime().engine();
   has_ended_ = true;
+  if (PoolQueue* const queue = waits_ ? service_.pool_queue() : nullptr)
+    run_at(engine, engine.now(), [to = to_, queue] { queue->review_soon(false); });
   if (waits_) run_at(engine, engine.now(), [to = to_] { to->service().stash().move_up(); });
   Service::Member* const member = at_.exchange(nullptr);
   if (member == nullptr) return;
   --member->asks;
+  if (tried_before_) tried_before_->add(member->hash);
   const bool withdrawn = cause != nullptr && cause->code() == ErrorCode::cancelled;
   if (cause != nullptr ? !withdrawn : member->breaker.has_failures())
     member->breaker.note_outcome(cause != nullptr, engine.rough_now());
@@ -77,7 +82,11 @@ void ServiceCall::ended(const Error* cause) {
 
 // A member that asks its own service may be unable to answer while it waits.
 Service::Preference ServiceCall::preference() const {
-  return {.key = to_->key(), .last_resort = is_ask_ ? post_.sender.get() : nullptr, .tried = tried_};
+  return {.key = to_->key(),
+          .last_resort = is_ask_ ? post_.sender.get() : nullptr,
+          .tried = tried_,
+          .tried_before = tried_before_.get(),
+          .needs_place = is_ask_};
 }
 
 GroupStash::Entry ServiceCall::wait(bool is_returned) {
@@ -107,6 +116,7 @@ std::optional<double> ServiceCall::deliver(bool is_next) {
     const std::shared_ptr<Service::Member> member = service_.choose(preference());
     // After the choice, since a member that goes first has others wait, and only then stops being chosen.
     if (!is_next && ((keeps_order() && service_.expects_returns()) || !service_.stash().empty())) break;
+    if (waits_for_place(member.get())) return wait_for_place();
     if (!member) {
       if (!service_.known()) break;
       const bool says_more = last_failure_ && !has_gone(last_failure_->code());
@@ -140,7 +150,7 @@ std::optional<double> ServiceCall::send_to(const std::shared_ptr<Service::Member
   receipt->retry_with(shared_from_this());
   const double overdraft = member->recipient->deliver(
       post_.payload(),
-      {.sender = post_.sender.get(), .pending = receipt, .traceparent = post_.traceparent, .is_receipt = true});
+      {.sender = post_.sender.get(), .pending = receipt, .headers = post_.headers, .is_receipt = true});
   const Error* const cause = receipt->done() ? receipt->cause() : nullptr;
   if (cause != nullptr && cause->code() == ErrorCode::overloaded) throw Error(*cause);
   return overdraft;
@@ -151,12 +161,55 @@ double ServiceCall::ask(const std::shared_ptr<Service::Member>& member, const st
   tried_.push_back(member);
   ++member->asks;
   at_ = member.get();
+
   if (member->breaker.is_tripped()) member->breaker.note_attempt(to_->runtime().engine().rough_now());
   if (member->recipient == post_.sender) {  // It may have begun to wait before it was chosen.
     member->cell->control([](Cell& cell) { ActorCell::of(cell).life.extras().coroutines.fail_waits_on_self(); });
   }
-  return member->recipient->deliver(post_.payload(),
-                                    {.sender = post_.sender.get(), .pending = ask, .traceparent = post_.traceparent});
+  return (member->pool ? member->pool : member->recipient)
+      ->deliver(post_.payload(), {.sender = post_.sender.get(), .pending = ask, .headers = post_.headers});
+}
+
+// One that must keep away from some member waits for the best of the others.
+std::optional<PoolQueue::Member> ServiceCall::destination() const {
+  if (!to_->key() && tried_.empty() && !tried_before_) return nullptr;
+  const Service::Members up = service_.candidates(std::nullopt);
+  const auto is_tried = [this](const auto& member) {
+    return std::ranges::find(tried_, member) != tried_.end() ||
+           (tried_before_ && tried_before_->count(member->hash) > 0);
+  };
+  if (!to_->key() && std::ranges::none_of(up, is_tried)) return nullptr;
+  PoolQueue::Member best = service_.choose(preference());
+  if (!best && !to_->key()) return std::nullopt;
+  return best;
+}
+
+void ServiceCall::go_to(const PoolQueue::Member& member) {
+  const std::shared_ptr<Pending> pending = ask_.lock();
+  if (!pending || pending->done()) return drop(ended_while_waiting());
+  to_->key() && service_.choose(preference()) != member ? wait_for_place() : ask(member, pending);
+}
+
+void ServiceCall::drop(const std::optional<Error>& why) {
+  give_up(why.value_or(last_failure_.value_or(service_.why_nobody())));
+}
+
+// Asks with a key always take the queue, which keeps their order. While any wait, all outlast a time with no member.
+bool ServiceCall::waits_for_place(const Service::Member* chosen) const {
+  const PoolQueue* const queue = is_ask_ ? service_.pool_queue() : nullptr;
+  if (queue == nullptr) return false;
+  if (chosen != nullptr) return chosen->pool && (to_->key() || !chosen->has_place() || !queue->empty());
+  return (place_in_line != 0 || !queue->empty()) && service_.candidates(std::nullopt).empty();
+}
+
+// Returns the overdraft. Another thread may have the call from here on.
+double ServiceCall::wait_for_place() {
+  const std::shared_ptr<ServiceRecipient> to = to_;
+  const double share = fraction_of(to->runtime().options().inbox_limit, 1, size());
+  PoolQueue& queue = *service_.pool_queue();
+  waits_ = true;
+  queue.add(shared_from_this());
+  return queue.has_room() ? 0 : share;
 }
 
 void ServiceCall::leave_member() {
@@ -167,7 +220,10 @@ void ServiceCall::leave_member() {
 
 void ServiceCall::give_up(const Error& why) {
   given_up_ = true;
-  to_->runtime().dead_letters().refuse(*to_, post_.payload(), ask_.lock().get(), why);
+  const std::shared_ptr<Pending> ask = ask_.lock();
+  const Error* const cause = ask && ask->done() ? ask->cause() : nullptr;
+  if (is_ask_ && !ask) return to_->runtime().dead_letters().publish(to_->uri(), post_.payload(), why);
+  to_->runtime().dead_letters().refuse(*to_, post_.payload(), ask.get(), cause != nullptr ? *cause : why);
 }
 
 }  // namespace askbus::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "groups/encoded_message.hpp"
 #include "groups/service_recipient.hpp"
 
 namespace askbus::detail {
@@ -8,7 +7,7 @@ namespace askbus::detail {
 /// One message on its way to a member of a service. It keeps the message until an ask has ended, or until a send has
 /// been accepted, and takes it to another member if it certainly did not run.
 /// One thread at a time works on it: whichever has the message in hand.
-class ServiceCall final : public RetryPolicy, public std::enable_shared_from_this<ServiceCall> {
+class ServiceCall final : public RetryPolicy, public PoolQueue::Ask, public std::enable_shared_from_this<ServiceCall> {
  public:
   /// Returns the overdraft. For a send it throws what is the caller's to put right.
   static double start(std::shared_ptr<ServiceRecipient> to, EncodedMessage post, const std::shared_ptr<Pending>& ask);
@@ -24,7 +23,7 @@ class ServiceCall final : public RetryPolicy, public std::enable_shared_from_thi
   void ended(const Error* cause) override;
 
  private:
-  [[nodiscard]] std::size_t size() const { return post_.body().size(); }
+  [[nodiscard]] std::size_t size() const override { return post_.body().size(); }
   /// Sends with a key. Without one, others that were sent later may be at any member already.
   [[nodiscard]] bool keeps_order() const { return !is_ask_ && to_->key(); }
 
@@ -38,11 +37,19 @@ class ServiceCall final : public RetryPolicy, public std::enable_shared_from_thi
   void leave_member();
   void give_up(const Error& why);
 
+  [[nodiscard]] bool has_ended() const override { return has_ended_; }
+  [[nodiscard]] std::optional<PoolQueue::Member> destination() const override;
+  void drop(const std::optional<Error>& why) override;
+  void go_to(const PoolQueue::Member& member) override;
+  [[nodiscard]] bool waits_for_place(const Service::Member* chosen) const;
+  double wait_for_place();
+
   const std::shared_ptr<ServiceRecipient> to_;
   Service& service_;
   const EncodedMessage post_;
   const bool is_ask_;
   const std::weak_ptr<Pending> ask_;
+  const std::shared_ptr<TriedMembers> tried_before_;
   std::shared_ptr<Service::Epoch> epoch_;
 
   std::vector<std::shared_ptr<Service::Member>, PoolAllocator<std::shared_ptr<Service::Member>>> tried_;

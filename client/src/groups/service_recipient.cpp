@@ -1,5 +1,7 @@
 #include "groups/service_recipient.hpp"
 
+#include "ask/backpressure.hpp"
+#include "ask/streams/stream_pipe.hpp"
 #include "groups/service_call.hpp"
 
 namespace askbus::detail {
@@ -18,8 +20,12 @@ std::string ServiceRecipient::uri() const {
 double ServiceRecipient::deliver(const Payload& message, const SendContext& context) {
   std::optional<EncodedMessage> post;
   try {
-    post.emplace(message, context, runtime().options().max_message_size);
+    post.emplace(message, context, runtime().options().max_message_size, true);
+    join_env(post->payload().streams, shared_runtime());
     service_->stash().check_hard_limit(post->body().size());
+    if (const PoolQueue* const queue = context.pending ? full_queue() : nullptr;
+        queue != nullptr && queue->pressure().hard_load >= 1 && !passes_hard_limit(post->body().size()))
+      throw Error(ErrorCode::overloaded, "too many asks are waiting for a member of the work pool (hard_limit)");
   } catch (const Error& why) {
     runtime().dead_letters().refuse(*this, message, context.pending.get(), why);
     return 0;
@@ -28,11 +34,13 @@ double ServiceRecipient::deliver(const Payload& message, const SendContext& cont
 }
 
 bool ServiceRecipient::has_room() const {
+  if (full_queue() != nullptr) return false;
   return waits_for_list() ? service_->stash().has_room() : service_->has_room(key_);
 }
 
 // That of the least full member, which moves whenever any member does.
 Pressure ServiceRecipient::pressure() const {
+  if (const PoolQueue* const queue = full_queue()) return queue->pressure();
   if (waits_for_list()) return service_->stash().pressure();
   const auto members = service_->candidates(key_);
   std::optional<Pressure> least;
@@ -48,6 +56,7 @@ Pressure ServiceRecipient::pressure() const {
 }
 
 void ServiceRecipient::tell_when_room(const std::shared_ptr<Pending>& waiter) {
+  if (PoolQueue* const queue = full_queue()) return queue->tell_when_room(waiter);
   if (waits_for_list()) return service_->stash().tell_when_room(waiter);
   const auto members = service_->candidates(key_);
   if (members.empty()) return waiter->reply({});
@@ -55,7 +64,9 @@ void ServiceRecipient::tell_when_room(const std::shared_ptr<Pending>& waiter) {
 }
 
 std::string ServiceRecipient::trouble() const {
-  return service_->known() ? "" : "no broker has listed the service's members";
+  if (!service_->known()) return "no broker has listed the service's members";
+  const PoolQueue* const queue = service_->pool_queue();
+  return queue != nullptr && !queue->empty() ? "asks are waiting for a member to have a place (max_in_flight)" : "";
 }
 
 }  // namespace askbus::detail

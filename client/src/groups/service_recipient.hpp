@@ -31,6 +31,11 @@ class ServiceRecipient final : public Recipient, public std::enable_shared_from_
     return !service_->stash().has_room() || !service_->can_choose({.key = key_});
   }
 
+  [[nodiscard]] PoolQueue* full_queue() const {
+    PoolQueue* const queue = service_->pool_queue();
+    return queue != nullptr && !queue->has_room() ? queue : nullptr;
+  }
+
   const std::shared_ptr<Service> service_;
   const std::optional<std::uint64_t> key_;
 };

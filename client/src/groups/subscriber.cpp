@@ -1,29 +1,17 @@
 #include "groups/subscriber.hpp"
 
 namespace askbus::detail {
-namespace {
-
-class MissedMail final : public Mail {
- public:
-  explicit MissedMail(Missed missed) : missed_(std::move(missed)) {}
-  Payload front() override { return payload_of(missed_, message_type<Missed>); }
-
-  bool excuse_unhandled(const Recipient& target) override {
-    target.runtime().log().warning(target.path(), " has missed publications to ", quote(missed_.topic));
-    return true;
-  }
-
- private:
-  Missed missed_;
-};
-
-}  // namespace
-
-Subscriber::Subscriber(std::shared_ptr<Cell> cell)
-    : Recipient(cell->shared_runtime(), cell->path(), cell->uid()), cell_(std::move(cell)) {}
+Subscriber::Subscriber(std::shared_ptr<Cell> cell, bool drops_oldest)
+    : Recipient(cell->shared_runtime(), cell->path(), cell->uid()),
+      cell_(std::move(cell)),
+      lossy_(drops_oldest ? std::make_shared<LossyQueue>(cell_) : nullptr) {}
 
 Subscriber::Receipt Subscriber::post(std::unique_ptr<Mail>& mail, Limit limit) {
   if (cell_->stop_flags.stopping) return {};
+  if (lossy_) {
+    lossy_->post(std::move(mail));
+    return {};
+  }
   if (stalled_ && count_as_missed(*mail, false)) {
     const std::string wait = format_duration(runtime().options().stall_timeout);
     return {.missed = Error(ErrorCode::overloaded,
@@ -47,32 +35,20 @@ void Subscriber::tell_when_room(const std::shared_ptr<Pending>& waiter) {
 bool Subscriber::count_as_missed(const Mail& mail, bool refused) {
   const std::scoped_lock lock(mutex_);
   if (!refused && !stalled_) return false;
-  add_to_missed({.topic = mail.context.origin->topic, .count = mail.count});
+  missed_.add({.topic = mail.context.origin->topic, .count = mail.count});
   return true;
 }
 
 void Subscriber::tell(const Missed& missed) {
   if (missed.exact && missed.count == 0) return;
   std::unique_lock lock(mutex_);
-  if (!stalled_ && !cell_->inbox.overflows()) return post(missed);
-  add_to_missed(missed);
+  if (!stalled_ && !cell_->inbox.overflows()) return post_notice(std::make_unique<MissedMail>(missed));
+  missed_.add(missed);
   lock.unlock();
   start_monitoring();
 }
 
-void Subscriber::add_to_missed(const Missed& missed) {
-  constexpr std::size_t most_topics = 1024;
-  Missed& sum = missed_[missed_.size() < most_topics || missed_.contains(missed.topic) ? missed.topic : "*"];
-  sum.count += missed.count;
-  sum.exact = sum.exact && missed.exact;
-}
-
-void Subscriber::post(Missed missed) {
-  const auto origin = std::make_shared<const Origin>(Origin{.topic = missed.topic});
-  std::unique_ptr<Mail> mail = std::make_unique<MissedMail>(std::move(missed));
-  mail->context.origin = origin;
-  cell_->post(mail, Limit::none);
-}
+void Subscriber::post_notice(std::unique_ptr<Mail> notice) { cell_->post(notice, Limit::none); }
 
 void Subscriber::start_monitoring() {
   {
@@ -110,7 +86,7 @@ void Subscriber::check(bool drained) {
 }
 
 void Subscriber::report_what_was_missed() {
-  for (const auto& [topic, sum] : std::exchange(missed_, {})) post({topic, sum.count, sum.exact});
+  for (IntrusiveQueue<Mail> notices = missed_.take(); !notices.empty();) post_notice(notices.pop());
 }
 
 std::shared_ptr<Subscriber> SubscriberSet::fullest() const {

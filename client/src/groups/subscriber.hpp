@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "actor/cell.hpp"
 #include "exec/stall_detector.hpp"
+#include "groups/lossy_queue.hpp"
 
 namespace askbus::detail {
 
@@ -13,7 +13,10 @@ namespace askbus::detail {
 /// for stall_timeout it counts as having room, and misses what is published until it moves. Any thread may call it.
 class Subscriber final : public Recipient, public std::enable_shared_from_this<Subscriber> {
  public:
-  explicit Subscriber(std::shared_ptr<Cell> cell);
+  /// One that `drops_oldest` always has room.
+  Subscriber(std::shared_ptr<Cell> cell, bool drops_oldest);
+
+  [[nodiscard]] bool drops_oldest() const { return lossy_ != nullptr; }
 
   struct Receipt {
     bool crowded = false;
@@ -31,27 +34,27 @@ class Subscriber final : public Recipient, public std::enable_shared_from_this<S
     return cell_->deliver(message, context);
   }
 
-  [[nodiscard]] bool has_room() const override { return stalled_ || cell_->has_room(); }
-  [[nodiscard]] Pressure pressure() const override { return stalled_ ? Pressure() : cell_->pressure(); }
+  [[nodiscard]] bool has_room() const override { return lossy_ || stalled_ || cell_->has_room(); }
+  [[nodiscard]] Pressure pressure() const override { return lossy_ || stalled_ ? Pressure() : cell_->pressure(); }
   void tell_when_room(const std::shared_ptr<Pending>& waiter) override;
 
  private:
   bool count_as_missed(const Mail& mail, bool refused);
-  void add_to_missed(const Missed& missed);
-  void post(Missed missed);
+  void post_notice(std::unique_ptr<Mail> notice);
   void start_monitoring();
   void check_later();
   void check(bool drained);
   void report_what_was_missed();
 
   const std::shared_ptr<Cell> cell_;
+  const std::shared_ptr<LossyQueue> lossy_;
   std::atomic<bool> stalled_ = false;  // Changed under the mutex.
 
   std::mutex mutex_;  // Guards the rest.
   bool monitoring_ = false;
   StallDetector stall_;
   WeakList<Pending> waiters_;
-  std::map<std::string, Missed> missed_;
+  MissedCounts missed_;
 };
 
 /// The subscribers in this env to one topic.

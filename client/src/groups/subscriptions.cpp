@@ -26,7 +26,11 @@ std::shared_ptr<const SubscriberSet> Subscriptions::subscribers_to(std::string_v
   const auto exact = topics_.find(topic);
   Subscribers found = exact != topics_.end() ? exact->second : Subscribers();
   for (const auto& [pattern, subscribers] : patterns_) {
-    if (matches(pattern, topic)) found.insert(subscribers.begin(), subscribers.end());
+    if (!matches(pattern, topic)) continue;
+    for (const auto& [uid, subscriber] : subscribers) {
+      std::shared_ptr<Subscriber>& chosen = found[uid];
+      if (!chosen || chosen->drops_oldest()) chosen = subscriber;  // If any of its patterns asks for all, it gets all.
+    }
   }
   const auto set = std::make_shared<SubscriberSet>();
   set->origin = std::make_shared<const Origin>(Origin{.topic = std::string(topic)});

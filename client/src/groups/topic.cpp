@@ -9,7 +9,7 @@ struct LocalPublication final : MailSource {
 
   std::unique_ptr<Mail> make_mail() override {
     std::unique_ptr<Mail> mail = box_message(message.payload());
-    mail->context = {.sender = message.sender, .traceparent = message.traceparent};
+    mail->context = {.sender = message.sender, .headers = message.headers};
     return mail;
   }
   void bounce(Mail& /*mail*/, std::string_view /*path*/, const Error& /*why*/) override {}  // The dead letter is here.
@@ -29,10 +29,12 @@ Topic::Topic(std::shared_ptr<Registrar> registrar, const Request& request, std::
       mount_(std::move(mount)) {}
 
 double Topic::deliver(const Payload& message, const SendContext& context) {
+  const bool retains = context.headers && context.headers->retained.version != 0;
   std::optional<EncodedMessage> post;
   try {
-    post.emplace(message, context, runtime().options().max_message_size);
+    post.emplace(message, context, runtime().options().max_message_size, false);
     stash().check_hard_limit(post->body().size());
+    if (retains) mount_->retained->check_room(request().name, context.sender != nullptr ? context.sender->uid() : 0);
   } catch (const Error& why) {
     runtime().dead_letters().refuse(*this, message, nullptr, why);
     return 0;
@@ -40,6 +42,7 @@ double Topic::deliver(const Payload& message, const SendContext& context) {
   const std::size_t bytes = post->body().size();
   LocalPublication here(*post);
   here.route.target = path();
+  here.is_retained = retains;
   mount_->deliver(here);
   bool crowded = here.is_crowded;
   if (known() && stash().empty()) {

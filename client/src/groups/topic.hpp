@@ -12,6 +12,7 @@ class Topic final : public GroupView, public Recipient {
   Topic(std::shared_ptr<Registrar> registrar, const Request& request, std::shared_ptr<GroupStash> stash,
         std::shared_ptr<Publisher> publisher, std::shared_ptr<TopicMount> mount);
 
+  [[nodiscard]] bool must_be_followed() const override { return mount_->retained->has_own(request().name); }
   void unfollow() override { publisher_->forget(topic_state_); }
   /// Whether subscribers may lack publications that no RemoteSubscriber knows of.
   [[nodiscard]] bool has_unlisted_mail() const { return waiting_ > 0 || !known(); }

@@ -28,12 +28,19 @@ std::string_view topic_of(const wire::Route& route) {
 std::optional<Error> TopicMount::deliver(MailSource& source) {
   const std::string_view topic = topic_of(source.route);
   if (topic.empty() || source.is_ask) return source.route.target_uid == 0 ? no_match() : has_stopped();
-  const std::shared_ptr<const SubscriberSet> set = subscriptions.subscribers_to(topic);
-  bool crowded = false;
-  for (const auto& subscriber : set->subscribers) {
+  std::shared_ptr<const SubscriberSet> set = subscriptions.subscribers_to(topic);
+  const auto make_mail = [&source, plain = set->origin] {
     std::unique_ptr<Mail> mail = source.make_mail();
     auto& origin = mail->context.origin;
-    origin = origin ? std::make_shared<const Origin>(Origin{origin->principal, set->origin->topic}) : set->origin;
+    origin = origin ? std::make_shared<const Origin>(Origin{origin->principal, plain->topic}) : plain;
+    return mail;
+  };
+  if (source.is_retained) set = retained->keep(topic, source.from, make_mail());
+  if (!set) return std::nullopt;
+
+  bool crowded = false;
+  for (const auto& subscriber : set->subscribers) {
+    std::unique_ptr<Mail> mail = make_mail();
     const Subscriber::Receipt receipt = subscriber->post(mail, source.limit);
     crowded = crowded || receipt.crowded;
     if (!receipt.missed) continue;
@@ -76,10 +83,16 @@ void TopicMount::note_too_large(const wire::Route& route, std::uint64_t count) {
   if (const std::string_view topic = topic_of(route); !topic.empty()) subscriptions.tell({std::string(topic), count});
 }
 
+void TopicMount::on_session_opened(const EnvId& peer) {
+  log_.session_opened(peer);
+  retained->session_opened(peer);
+}
+
 void TopicMount::on_session_ended(const EnvId& peer, bool said_goodbye, TimePoint heard, TimePoint now) {
   last_publisher_ = nullptr;
   flush();  // If a malformed envelope has cut a frame short.
   log_.session_ended(peer, said_goodbye, heard, now);
+  retained->session_ended(peer, said_goodbye, now);
 }
 
 void TopicMount::on_broker_frame(LinkId broker, const wire::Frame& frame, TimePoint now) {
@@ -93,6 +106,7 @@ void TopicMount::on_broker_frame(LinkId broker, const wire::Frame& frame, TimePo
 }
 
 TimePoint TopicMount::on_tick(TimePoint now) {
+  retained->forget_absent(now);
   if (log_.review(*links_, now)) subscriptions.tell({.exact = false});
   return never;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "groups/publisher_log.hpp"
-#include "groups/subscriptions.hpp"
+#include "groups/retained_values.hpp"
 
 namespace askbus::detail {
 
@@ -13,18 +13,20 @@ inline constexpr std::string_view topics_path = "/topics/";
 class TopicMount final : public Mount, public TransportListener {
  public:
   /// `links` is null for an env with no network.
-  TopicMount(const EnvOptions& options, const BrokerLinks* links) : links_(links), log_(options) {}
+  TopicMount(const std::shared_ptr<Runtime>& runtime, const BrokerLinks* links)
+      : retained(std::make_shared<RetainedValues>(runtime, subscriptions)), links_(links), log_(runtime->options()) {}
 
   std::optional<Error> deliver(MailSource& source) override;
 
   Subscriptions subscriptions;
+  const std::shared_ptr<RetainedValues> retained;
 
   // The poll loop calls the rest.
   bool admit(const EnvId& from, const wire::Envelope& envelope) override;
   void flush() override;
   void note_too_large(const wire::Route& route, std::uint64_t count) override;
 
-  void on_session_opened(const EnvId& peer) override { log_.session_opened(peer); }
+  void on_session_opened(const EnvId& peer) override;
   void on_session_ended(const EnvId& peer, bool said_goodbye, TimePoint heard, TimePoint now) override;
   void on_broker_frame(LinkId broker, const wire::Frame& frame, TimePoint now) override;
   TimePoint on_tick(TimePoint now) override;

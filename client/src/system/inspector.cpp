@@ -7,7 +7,9 @@
 namespace askbus::detail {
 namespace {
 
-std::string in_words(const Shape& shape) { return concat(shape.name, shape.nullable ? "?" : ""); }
+std::string in_words(const Shape& shape) {
+  return concat(shape.name, shape.of.empty() ? "" : " of ", shape.of, shape.nullable ? "?" : "");
+}
 
 Inspection::Handled describe_handler(const Handler& handler) {
   const Signature& signature = handler.signature;

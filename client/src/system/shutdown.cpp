@@ -63,7 +63,10 @@ class Shutdown : public RpcEndpoint {
     for (Extension* const extension : outbound_.extensions) extension->begin_shutdown();
 
     // Each stage leaves time for those after it.
-    co_await drain(after(began_, Drain::usual_limit(runtime_.options())));
+    const TimePoint drained_by = after(began_, Drain::usual_limit(runtime_.options()));
+    do {
+      co_await drain(drained_by);
+    } while (co_await wait_for_streams(drained_by));
     detail::stop(*user_);
     co_await until_done(when_ended(user_, by(7) - now()));
     co_await until_done(when_posted(by(8)));
@@ -110,6 +113,14 @@ class Shutdown : public RpcEndpoint {
       if (busy.empty() && std::exchange(progress_when_idle, progress) == progress) co_return;
       co_await until_done(when_handled(busy, deadline));
     }
+  }
+
+  /// Those that pass through this env, or that a thread writes, belong to no endpoint. Returns whether there were any.
+  Task<bool> wait_for_streams(TimePoint deadline) {
+    const auto any_left = [&] { return runtime_.counters().outgoing_streams > 0 && now() < deadline; };
+    if (!any_left()) co_return false;
+    while (any_left()) co_await delay(std::chrono::milliseconds(5));
+    co_return true;
   }
 
   /// Ends when the mail that these endpoints have now is handled, or at `deadline`.

@@ -1,6 +1,7 @@
 #include <askbus/testkit/test_env.hpp>
 
 #include "api/env_parts.hpp"
+#include "exec/stepped_engine.hpp"
 #include "manual_engine.hpp"
 #include "settings.hpp"
 
@@ -17,7 +18,9 @@ EnvOptions without_network(EnvOptions options) {
 TestEnv::TestEnv(EnvOptions options) : TestEnv(without_network(std::move(options)), std::make_shared<ManualEngine>()) {}
 
 TestEnv::TestEnv(EnvOptions options, std::shared_ptr<ManualEngine> engine)
-    : RpcEnv(std::move(options), {.engine = engine}), engine_(std::move(engine)) {
+    : RpcEnv(std::move(options), {.engine = engine}),
+      engine_(std::move(engine)),
+      stepped_here_(detail::step_on_this_thread(engine_)) {
   run();  // The system's own endpoints start, so that the first step() is a user's.
 }
 

@@ -4,6 +4,7 @@
 
 #include "text.hpp"
 #include "wire/fields.hpp"
+#include "wire/headers.hpp"
 
 namespace askbus::wire {
 namespace {
@@ -11,8 +12,36 @@ namespace {
 using detail::Head;
 
 constexpr std::size_t required_fields = 6;
-constexpr std::string_view trace_header = "traceparent";
+
+constexpr std::string_view users_header = "headers";
+constexpr std::string_view sender_header = "sender";
 constexpr std::string_view returned_header = "returned";
+constexpr std::string_view streams_header = "streams";
+constexpr std::string_view retained_header = "retained";
+
+/// A ref, with its longest names.
+constexpr std::size_t longest_sender = max_path_length + kib;
+
+std::size_t count_headers(const Envelope& envelope) {
+  const auto one_if = [](bool is_there) { return static_cast<std::size_t>(is_there); };
+  return one_if(!envelope.traceparent.empty()) + one_if(!envelope.headers.empty()) + one_if(!envelope.sender.empty()) +
+         one_if(!envelope.returned.empty()) + one_if(envelope.streams.count != 0) +
+         one_if(envelope.retained.version != 0);
+}
+
+[[gnu::noinline]] void write_headers(detail::Writer& out, Envelope envelope) {
+  const auto name = [&out](std::string_view text) -> detail::Writer& {
+    out.text(text);
+    return out;
+  };
+  out.map(count_headers(envelope));
+  if (!envelope.traceparent.empty()) name(trace_header).text(envelope.traceparent);
+  if (!envelope.headers.empty()) name(users_header).put(envelope.headers);
+  if (!envelope.sender.empty()) name(sender_header).put(envelope.sender);
+  if (!envelope.returned.empty()) name(returned_header).binary(envelope.returned);
+  if (envelope.streams.count != 0) write_struct(name(streams_header), envelope.streams);
+  if (envelope.retained.version != 0) write_struct(name(retained_header), envelope.retained);
+}
 
 [[noreturn]] void too_long(std::string_view what, std::size_t limit) {
   throw Error(ErrorCode::bad_message, concat("its ", what, " is longer than ", limit, " bytes"));
@@ -28,31 +57,24 @@ std::string_view cut(std::string_view text) { return text.substr(0, 16 * kib); }
 }  // namespace
 
 std::string_view to_string(Kind kind) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"send", "ask", "reply", "error", "cancel", "dead_letter", "watch", "stop",
-                                       "pause", "resume", "piece", "hold", "proceed", "invitation"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"send", "ask", "reply", "error", "cancel", "dead_letter", "watch", "stop", "pause", "resume", "piece", "hold",
+       "proceed", "invitation", "item", "blocked", "end", "credit", "drop"});
   const auto index = static_cast<std::size_t>(kind);
   return index < names.size() ? names.at(index) : "unknown";
 }
 
 void write_envelope(detail::Buffer& frame, const Envelope& envelope) {
   detail::Writer out(frame);
-  const std::size_t headers = (envelope.traceparent.empty() ? 0 : 1) + (envelope.returned.empty() ? 0 : 1);
-  const Head fields = Head::array(required_fields + (headers == 0 ? 0 : 1));
+  const bool has_headers = (envelope.traceparent.size() | envelope.headers.size() | envelope.sender.size() |
+                            envelope.returned.size() | envelope.streams.count | envelope.retained.version) != 0;
+  const Head fields = Head::array(required_fields + (has_headers ? 1 : 0));
   out.put(fields, Head::natural(static_cast<std::uint8_t>(envelope.kind)),
           envelope.same_route ? Head() : Head::array(std::tuple_size_v<decltype(Route().fields())>));
   if (!envelope.same_route) write_fields(out, Route(envelope.route).fields());
   out.put(Head::natural(envelope.id), Head::natural(envelope.time_left_ms), Head::text(envelope.type.size()),
           envelope.type, Head::binary(envelope.body.size()), envelope.body);
-  if (headers == 0) return;
-  out.map(headers);
-  if (!envelope.traceparent.empty()) {
-    out.text(trace_header);
-    out.text(envelope.traceparent);
-  }
-  if (envelope.returned.empty()) return;
-  out.text(returned_header);
-  out.binary(envelope.returned);
+  if (has_headers) write_headers(out, envelope);
 }
 
 void Piece::write(detail::Buffer& frame, std::uint64_t id) const {
@@ -97,7 +119,7 @@ bool EnvelopeReader::next() {
   envelope_.type = in.bytes();
   check_length("type name", envelope_.type, max_name_length);
   envelope_.body = in.bytes();
-  envelope_.traceparent = envelope_.returned = {};
+  if (!header_map_.empty()) forget_headers();
   in_ = in;
   if (count > required_fields) read_headers();
   for (; count > required_fields + 1; --count) in_.skip();
@@ -111,8 +133,9 @@ detail::Reader EnvelopeReader::read_route(detail::Reader in) {
   return in;
 }
 
-void EnvelopeReader::read_headers() {
+[[gnu::noinline]] void EnvelopeReader::read_headers() {
   if (in_.skip_nil()) return;
+  const char* const start = in_.rest().data();
   for (std::size_t left = in_.map(); left > 0; --left) {
     const std::string_view name = in_.bytes();
     if (name == returned_header) {
@@ -120,10 +143,29 @@ void EnvelopeReader::read_headers() {
     } else if (name == trace_header) {
       envelope_.traceparent = in_.bytes();
       check_length(trace_header, envelope_.traceparent, max_name_length);
+    } else if (name == users_header) {
+      envelope_.headers = in_.skip();
+      check_headers(envelope_.headers);
+    } else if (name == sender_header) {
+      envelope_.sender = in_.skip();
+      check_length("first sender", envelope_.sender, longest_sender);
+    } else if (name == streams_header) {
+      read_struct(in_, in_.array(), envelope_.streams);
+      if (envelope_.streams.count > max_streams_in_message)
+        throw Error(ErrorCode::bad_message, concat("it holds more than ", max_streams_in_message, " streams"));
+    } else if (name == retained_header) {
+      read_struct(in_, in_.array(), envelope_.retained);
     } else {
       in_.skip();
     }
   }
+  header_map_ = {start, in_.rest().data()};
+}
+
+void EnvelopeReader::forget_headers() {
+  header_map_ = envelope_.traceparent = envelope_.headers = envelope_.sender = envelope_.returned = {};
+  envelope_.streams = {};
+  envelope_.retained = {};
 }
 
 detail::Buffer encode_failure(const Error& error) {

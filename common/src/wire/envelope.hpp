@@ -26,6 +26,12 @@ enum class Kind : std::uint8_t {
   hold,        ///< There is no room yet for more pieces of `id`.
   proceed,     ///< Ends a hold.
   invitation,  ///< The body is an Invitation.
+  // The rest are about the stream with this `id`. The first three come from its writer.
+  item,
+  blocked,  ///< It has used up its credit.
+  end,      ///< The body is the StreamOffset that it has reached, or with the type `error` a failure.
+  credit,   ///< The body is the StreamOffset up to which an item may begin.
+  drop,     ///< Nobody will read any more of it.
 };
 
 /// "send", "ask", ...; "unknown" for a kind from a later version.
@@ -41,6 +47,22 @@ struct Route {
   auto fields() { return std::tie(target, target_uid, sender, sender_uid); }
 };
 
+/// The streams that a body holds. The one with the index `n` there has the id `first + n`.
+struct StreamIds {
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+
+  auto fields() { return std::tie(first, count); }
+};
+
+/// Marks a publication that later subscribers get too.
+struct Retained {
+  std::uint64_t version = 0;    ///< 0 for one that they do not.
+  std::uint64_t is_replay = 0;  ///< 1 if it is sent for a new subscription, so that its env may have had it.
+
+  auto fields() { return std::tie(version, is_replay); }
+};
+
 struct Envelope {
   Kind kind = Kind::send;
   Route route;
@@ -49,14 +71,20 @@ struct Envelope {
   std::uint64_t time_left_ms = 0;  ///< 0 for no limit.
   std::string_view type;
   std::string_view body;
+
+  // These go in its map of headers.
   std::string_view traceparent;
+  std::string_view headers;  ///< The user's others: see headers.hpp.
+  std::string_view sender;   ///< Of a forwarded message: the ref of its first sender, or nil.
   std::string_view
       returned;  ///< With an error or a dead letter: the messages that did not run, as Returned writes them.
+  StreamIds streams;
+  Retained retained;
 
   /// Never on the wire. An answer has no route, so this says which other mail it must stay behind: see flows.hpp.
   std::uint64_t flow = 0;
 
-  [[nodiscard]] std::size_t load() const { return body.size() + returned.size(); }
+  [[nodiscard]] std::size_t load() const { return body.size() + returned.size() + headers.size() + sender.size(); }
 };
 
 /// A message on its way back to its sender.
@@ -101,15 +129,20 @@ class EnvelopeReader {
   /// The current envelope, as it is encoded.
   [[nodiscard]] std::string_view current() const { return {start_, in_.rest().data()}; }
 
+  /// Its map of headers, as it is encoded.
+  [[nodiscard]] std::string_view header_map() const { return header_map_; }
+
   /// What follows it.
   [[nodiscard]] std::string_view rest() const { return in_.rest(); }
 
  private:
   detail::Reader read_route(detail::Reader in);
   void read_headers();
+  void forget_headers();
 
   detail::Reader in_;
   const char* start_ = nullptr;
+  std::string_view header_map_;
   Envelope envelope_;
 };
 

@@ -13,6 +13,8 @@ enum Feature : std::uint8_t {
   vouching = 8,               ///< A live link stands in for the heartbeats of the sessions that use it.
   pieces = 16,                ///< Of a session: the env joins pieces, and takes `urge` on any frame.
   shortcuts = 32,             ///< Of a broker: it answers a Grant. Of a session: the env answers an Invitation.
+  streams = 64,               ///< Of a session: the env takes messages that hold streams.
+  drops_oldest = 128,         ///< In a join: its subscribers would rather miss publications than slow a publisher.
 };
 
 inline constexpr std::uint64_t broker_features = syncs | numbered_pings | vouching;

@@ -42,11 +42,12 @@ struct Join {
   std::uint64_t uid = 0;
 
   std::uint64_t features = 0;
-  std::uint64_t joined_us = 0;  ///< By the member's own clock, since the Unix epoch. It orders a service's members.
-  std::uint64_t age_ms = 0;     ///< Since the join completed, or 0 if it has not.
+  std::uint64_t joined_us = 0;      ///< By the member's own clock, since the Unix epoch. It orders a service's members.
+  std::uint64_t age_ms = 0;         ///< Since the join completed, or 0 if it has not.
+  std::uint64_t max_in_flight = 0;  ///< Of a member of a work pool.
 
   auto fields() { return std::tie(id, kind, name, ticket_uid, address, path, uid); }
-  auto extras() { return std::array{&features, &joined_us, &age_ms}; }
+  auto extras() { return std::array{&features, &joined_us, &age_ms, &max_in_flight}; }
 };
 
 /// Asks for the members of a group, and for those that join later.

@@ -139,8 +139,19 @@ class Caller {
     count([this](Number number) { env_.publish(name_, std::move(number)); }, "publications");
   }
 
-  void move_a_file(const std::string& directory) {
+  /// Files go as streams, which the released version lacks.
+  void move_a_file(const std::string& directory, bool same_version) {
     std::ofstream(directory + "/original") << text_;
+    if (!same_version) {
+      std::ofstream(directory + "/served/copy") << text_;
+      for (const auto& transfer : {env_.async_upload_file(directory + "/original", uri("/files/served/other")),
+                                   env_.async_fetch_file(uri("/files/served/copy"), directory + "/fetched")}) {
+        const std::string outcome = transfer.result().error().what();
+        check(outcome.find("without streams. Upgrade") != std::string::npos,
+              "a transfer does not say why it fails: " + outcome);
+      }
+      return;
+    }
     env_.upload_file(directory + "/original", uri("/files/served/copy"));
     check(contents(directory + "/served/copy") == text_, "an upload changed the file");
     env_.fetch_file(uri("/files/served/copy"), directory + "/fetched");
@@ -194,7 +205,7 @@ int main(int argc, char** argv) try {
   Caller caller(options, name, address);
   caller.send_and_ask();
   if (!broker.empty()) caller.use_groups();
-  caller.move_a_file(directory);
+  caller.move_a_file(directory, name.starts_with("old-calls-old") || name.starts_with("new-calls-new"));
   caller.stay_idle();
   return 0;
 } catch (const std::exception& error) {

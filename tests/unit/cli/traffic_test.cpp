@@ -7,6 +7,8 @@
 #include "tap/capture.hpp"
 #include "tap/filter.hpp"
 #include "tap/formats.hpp"
+#include "tap/hidden_headers.hpp"
+#include "wire/headers.hpp"
 
 namespace askbus::cli::traffic_test {
 namespace {
@@ -58,6 +60,21 @@ TEST_F(TappedTraffic, AReplyGetsTheEndsTypeAndLatencyOfItsAsk) {
                                 "00:00:00.000255 reply b/user/t -> a/user/s T #7 250us 1B 2"));
   EXPECT_EQ(json.back(), R"({"time":"1970-01-02T00:00:00.000255Z","kind":"reply","from":"askbus://b/user/t",)"
                          R"("to":"askbus://a/user/s","type":"T","id":7,"bytes":1,"latency_us":250,"body":2})");
+}
+
+TEST_F(TappedTraffic, AStreamShowsUnderTheAskThatOpenedIt) {
+  const wire::Buffer failure = wire::encode_failure({ErrorCode::stopped, "gone", true});
+  pass(a_to_b, 1, {.kind = Kind::ask, .route = {"/user/t", 1, "/user/s", 1}, .id = 7, .type = "T", .streams = {20, 1}});
+  pass(b_to_a, 1, {.kind = Kind::reply, .id = 7, .streams = {20, 1}});
+  pass(b_to_a, 2, {.kind = Kind::credit, .id = 20, .body = "\x91\x01"});
+  pass(a_to_b, 2, {.kind = Kind::item, .id = 20, .body = "\x01"});
+  pass(b_to_a, 3, {.kind = Kind::drop, .id = 20});
+  pass(b_to_a, 4, {.kind = Kind::item, .id = 20, .body = "\x02"});
+  pass(b_to_a, 5, {.kind = Kind::end, .id = 20, .type = "error", .body = failure.view()});
+  EXPECT_THAT(
+      std::vector(text.begin() + 2, text.end()),
+      ElementsAre(EndsWith("item a/user/s -> b/user/t T #7 1B 1"), EndsWith("drop b/user/t -> a/user/s T #7 0B"),
+                  EndsWith("item b/user/t -> a/user/s T #7 1B 2"), HasSubstr("BROKEN b/user/t -> a/user/s T #7")));
 }
 
 TEST_F(TappedTraffic, AMessageInPiecesShowsOnceWhenItIsWholeThoughAPieceComesLate) {
@@ -257,6 +274,19 @@ TEST_F(Capture, IsWrittenAndReadAsVersion1) {
   EXPECT_EQ(scratch.read("written"), version_1());
   EXPECT_EQ(read(version_1()), all);
   EXPECT_FALSE(cut_short);
+}
+
+TEST_F(Capture, KeepsHeadersWithOrWithoutTheirValuesAsText) {
+  const std::string headers = wire::encode_headers({{"baggage", "b"}, {"to\x1bken", "\"\n\xff"}});
+  const wire::Buffer hidden = without_values(headers);
+  CaptureWriter writer(scratch / "written");
+  writer.begin();
+  for (const std::string_view each : {std::string_view(headers), hidden.view()}) writer.write(Event{.headers = each});
+  writer.flush();
+  const std::vector<std::string> records = read(scratch.read("written"));
+  EXPECT_THAT(records, ElementsAre(HasSubstr(R"("to\u001bken":)"),
+                                   HasSubstr(R"("headers":{"baggage":"b","to\u001bken":null})")));
+  EXPECT_EQ(printable(records.front()), records.front());
 }
 
 TEST_F(Capture, CutAtAnyByteGivesTheRecordsThatAreWhole) {

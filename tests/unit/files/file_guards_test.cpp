@@ -204,17 +204,19 @@ class Impostor : public RpcEndpoint {
  public:
   using Handles = Messages<Fetch, Upload, Read>;
 
-  /// With no chunk it leaves reads unanswered, and tells `witness` of each.
+  /// With no chunk its streams stay empty, and it tells `witness` of each.
   Impostor(std::string server, std::optional<Chunk> chunk, RpcEndpointRef witness = {})
       : server_(std::move(server)), chunk_(std::move(chunk)), witness_(std::move(witness)) {}
 
   Task<Offer> receive_and_reply(Fetch fetch) { co_return co_await select(server_).ask(fetch); }
   Task<> receive_and_reply(Upload upload) { co_await select(server_).ask(upload); }
 
-  void receive_and_reply(const Read& /*read*/, const Responder<Chunk>& responder) {
-    if (chunk_) return responder.reply(*chunk_);
-    unanswered_.push_back(responder);
-    witness_.send("read");
+  Stream<Chunk> receive_and_reply(const Read& /*read*/) {
+    if (!chunk_) {
+      witness_.send("read");
+      co_await delay(forever);
+    }
+    co_yield *chunk_;
   }
 
   static EndpointOptions named(std::string name) { return {.name = std::move(name), .reentrant = true}; }
@@ -223,7 +225,6 @@ class Impostor : public RpcEndpoint {
   std::string server_;
   std::optional<Chunk> chunk_;
   RpcEndpointRef witness_;
-  std::vector<Responder<Chunk>> unanswered_;
 };
 
 /// From `printf abc | b2sum -l 256`.
@@ -245,6 +246,7 @@ TEST_P(FileGuards, OnlyBytesThatMatchTheirSizeAndHashAreStored) {
   EXPECT_THAT(offering({{'a', 'b', 'c'}, std::nullopt}), fails(ErrorCode::bad_message, "does not match its hash"));
   EXPECT_THAT(offering(abc, 2), fails(ErrorCode::bad_message, "a chunk has 3 bytes"));
   EXPECT_THAT(offering(abc, 4), fails(ErrorCode::bad_message, "a chunk has 3 bytes"));
+  EXPECT_THAT(offering(abc, 6, 3), fails(ErrorCode::bad_message, "it ends after 3 of its 6 bytes"));
   EXPECT_THAT(offering(abc, 3, 0), fails(ErrorCode::bad_message, "max_chunk"));
   EXPECT_THAT(offering(abc, std::numeric_limits<std::uint64_t>::max()), fails(ErrorCode::too_large, "No space left"));
   EXPECT_THAT([&] { client().select(uri("/system/files")).ask<Upload>("dir/f", 3U, 1000U, false).get(); },
@@ -258,19 +260,23 @@ TEST_P(FileGuards, ASourceGivesItsChunksInOrderAndTheHashWithTheLast) {
   server().file_server().add_file(theirs.write("f", "abc"));
   const Offer offer = client().select(uri("/system/files")).ask<Fetch>("f").get();
   EXPECT_EQ(offer.size, 3);
-  const Chunk first = offer.source.ask<Read>(0U, 2U).get();
+  Stream<Chunk> chunks = offer.source.ask<Read>(2U).get();
+  const Chunk first = *chunks.next().get();
   EXPECT_THAT(first.bytes, ElementsAre('a', 'b'));
   EXPECT_EQ(first.hash, std::nullopt);
-  EXPECT_EQ(offer.source.ask<Read>(2U, 1U).get().hash, hash_of_abc());
+  EXPECT_EQ(chunks.next().get()->hash, hash_of_abc());
+  EXPECT_FALSE(chunks.next().get());
   expect_nothing_left_in(ours);
 }
 
-TEST_P(FileGuards, AReadOutOfTurnOrOfTheWrongLengthEndsTheTransfer) {
-  server().file_server().add_file(theirs.write("f", noise(100 * kib)));
-  for (const Read& read : {Read{1, 1}, Read{0, 0}, Read{0, 100 * kib}, Read{0, 0xffffffff}}) {
-    const Offer offer = client().select(uri("/system/files")).ask<Fetch>("f").get();
-    EXPECT_THAT([&] { offer.source.ask(read).get(); }, fails(ErrorCode::bad_message, "must be at offset 0"));
-  }
+TEST_P(FileGuards, ASourceIsReadOnceAndEndsWhenItsStreamIsDropped) {
+  server().file_server().add_file(theirs.write("f", noise(long_enough)));
+  const Offer offer = client().select(uri("/system/files")).ask<Fetch>("f").get();
+  for (const Read& read : {Read{0}, Read{100 * kib}, Read{0xffffffff}})
+    EXPECT_THAT([&] { offer.source.ask(read).get(); }, fails(ErrorCode::invalid_argument, "a chunk's length"));
+  Stream<Chunk> chunks = offer.source.ask<Read>(1000U).get();
+  EXPECT_THAT([&] { offer.source.ask<Read>(1000U).get(); }, fails(ErrorCode::denied, "is over"));
+  chunks = {};
   expect_nothing_left_in(ours);
 }
 
@@ -282,7 +288,7 @@ TEST_P(FileGuards, OpenTransfersAreBoundedAndEndWithTheirClient) {
   const Offer offer = idler.ask<Fetch>("f").get();
   idler.ask<Fetch>("f").get();
   EXPECT_THAT([&] { idler.ask<Fetch>("f").get(); }, fails(ErrorCode::overloaded, "limit of 2 transfers"));
-  EXPECT_THAT([&] { offer.source.ask<Read>(0U, 1U).get(); }, fails(ErrorCode::denied, "another env's"));
+  EXPECT_THAT([&] { offer.source.ask<Read>(1U).get(); }, fails(ErrorCode::denied, "another env's"));
   EXPECT_THAT(theirs.open_files(), testing::SizeIs(2));
   client().stop(idler);
   expect_nothing_left_in(ours);
@@ -310,10 +316,10 @@ TEST_P(RemoteFileGuards, AbandonedTransfersAreCleanedUpWhenTheSessionEnds) {
 TEST(FilePatience, ATransferThatStandsStillIsGivenUpAfterAskTimeout) {
   const Scratch scratch;
   testkit::TestEnv env({.ask_timeout = 20s});
-  env.file_server().add_file(scratch.write("f", "abc"));
+  env.file_server().add_file(scratch.write("f", noise(mib)));
   const Offer offer = env.select("/system/files").ask<Fetch>("f").get();
   env.advance(19s);
-  offer.source.ask<Read>(0U, 1U).get();
+  const Stream<Chunk> chunks = offer.source.ask<Read>(1000U).get();
   env.advance(19s);
   EXPECT_THAT(scratch.open_files(), testing::SizeIs(1));
   env.advance(2s);
@@ -323,14 +329,14 @@ TEST(FilePatience, ATransferThatStandsStillIsGivenUpAfterAskTimeout) {
 TEST(FilePatience, ABusyServerIsTriedForAskTimeout) {
   const Scratch scratch;
   testkit::TestEnv env({.ask_timeout = 20s});
-  env.file_server().add_file(scratch.write("f", "abcde"));
+  env.file_server().add_file(scratch.write("f", noise(mib)));
   env.file_server().accept_uploads("up", scratch.path());
   env.file_server().set_max_transfers(1);
   const Offer hog = env.select("/system/files").ask<Fetch>("f").get();
   const auto fetch = env.async_fetch_file("/files/f", scratch / "copy");
   const auto upload = env.async_upload_file(scratch / "f", "/files/up/copy");
   env.advance(15s);
-  hog.source.ask<Read>(0U, 1U).get();
+  const Stream<Chunk> chunks = hog.source.ask<Read>(1000U).get();
   EXPECT_FALSE(fetch.ready() || upload.ready());
   EXPECT_THAT([&] { fetch.get(); }, fails(ErrorCode::overloaded, "set_max_transfers"));
   EXPECT_THAT([&] { upload.get(); }, fails(ErrorCode::overloaded, "set_max_transfers"));

@@ -12,9 +12,16 @@ namespace askbus::detail {
 
 class CoroutineCall;
 class Pending;
+class ReplyChannel;
 
 /// Marks what a Task may await. Anything else could resume it outside its endpoint's turn.
 struct Awaitable {};
+
+/// Whom a coroutine works for. Both are null for one that is not askbus's.
+struct CoroutineOwner {
+  CoroutineCall* call = nullptr;   ///< A handler, a hook, or an endpoint's stream.
+  ReplyChannel* stream = nullptr;  ///< A stream that belongs to no endpoint.
+};
 
 class PromiseBase {
  public:
@@ -35,7 +42,8 @@ class PromiseBase {
     if constexpr (std::derived_from<std::remove_cvref_t<T>, Awaitable>) {
       return std::forward<T>(awaited).operator co_await();
     } else {
-      static_assert(!std::same_as<T, T>, "askbus: a Task can co_await only a Future or a Task");
+      static_assert(!std::same_as<T, T>,
+                    "askbus: a Task can co_await only a Future or a Task. For other work, use an askbus::Promise");
       return std::suspend_never();
     }
   }
@@ -48,7 +56,7 @@ class PromiseBase {
     return !one_has_arrived_.exchange(true);
   }
 
-  CoroutineCall* call = nullptr;  ///< The handler or hook that this coroutine works for, if any.
+  CoroutineOwner owner;
   std::exception_ptr exception;
 
  private:
@@ -57,11 +65,11 @@ class PromiseBase {
 };
 
 template <class Promise>
-CoroutineCall* call_of(std::coroutine_handle<Promise> coroutine) {
+CoroutineOwner owner_of(std::coroutine_handle<Promise> coroutine) {
   if constexpr (std::derived_from<Promise, PromiseBase>) {
-    return coroutine.promise().call;
+    return coroutine.promise().owner;
   } else {
-    return nullptr;
+    return {};
   }
 }
 
@@ -90,7 +98,7 @@ class Coroutine {
 };
 
 /// Has `coroutine` resumed when `pending` ends. Returns false if it should simply go on.
-bool suspend(CoroutineCall* call, const std::shared_ptr<Pending>& pending, std::coroutine_handle<> coroutine);
+bool suspend(CoroutineOwner owner, const std::shared_ptr<Pending>& pending, std::coroutine_handle<> coroutine);
 
 /// Throws `cancelled` if the call's endpoint is stopping or restarting.
 void throw_if_interrupted(const CoroutineCall* call);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <askbus/detail/mail.hpp>
 #include <askbus/detail/reader.hpp>
 #include <askbus/detail/shapes.hpp>
 
@@ -23,8 +24,9 @@ class Runtime;
 class Decoder {
  public:
   /// Refs in the body are bound to `runtime`'s env; with none, a ref is an error.
-  Decoder(std::string_view body, Runtime* runtime)  // NOLINT(*-member-init): `trail_` is filled as it is used
-      : in_(body.empty() ? std::string_view("\x80") : body), runtime_(runtime) {}
+  // NOLINTNEXTLINE(*-member-init): `trail_` is filled as it is used
+  Decoder(std::string_view body, Runtime* runtime, const Streams* streams = nullptr)
+      : in_(body.empty() ? std::string_view("\x80") : body), runtime_(runtime), streams_(streams) {}
 
   /// A value of any type, to be read into. What is done through these is compiled once, and not for each message type.
   struct Place {
@@ -38,6 +40,13 @@ class Decoder {
 
   /// Throws bad_message, naming the field.
   void read_body(Place place);
+
+  // For a Codec.
+  [[nodiscard]] Reader& in() { return in_; }
+  void read_part(Place place) { place.read(*this, place.value); }
+  std::shared_ptr<StreamHandle> read_stream();
+  [[nodiscard]] Runtime& runtime() const;
+  [[noreturn]] static void fail(const std::string& problem);
 
  private:
   struct Field {
@@ -69,6 +78,8 @@ class Decoder {
   void read(T& value) {
     if constexpr (Borrowed<T>) {
       check_owned<T>();
+    } else if constexpr (HasCodec<T>) {
+      Codec<T>::read(*this, value);
     } else if constexpr (Record<T>) {
       read_record(value, std::make_index_sequence<field_count<T>>());
     } else if constexpr (std::is_floating_point_v<T>) {
@@ -102,7 +113,7 @@ class Decoder {
     } else if constexpr (is_a<T, std::chrono::time_point>) {
       value = T(make<typename T::duration>());
     } else {
-      unpack_next()->convert(value);  // An error here means that the type needs ASKBUS_FIELDS or a msgpack adaptor.
+      unpack_next()->convert(value);
     }
   }
 
@@ -129,7 +140,7 @@ class Decoder {
   template <class T, std::size_t... Index>
   void read_record(T& record, std::index_sequence<Index...> /*fields*/) {
     check_record<T>();
-    [[maybe_unused]] const auto members = record.askbus_fields();
+    [[maybe_unused]] const auto members = fields_of(record);
     std::array<Field, sizeof...(Index)> fields{field_at(std::get<Index>(members))...};
     read_fields(fields, field_names<T>.data());
   }
@@ -206,7 +217,6 @@ class Decoder {
   Timestamp read_timestamp();
   msgpack::object_handle unpack_next();
 
-  [[noreturn]] static void fail(const std::string& problem);
   [[noreturn]] static void too_deep();
   [[noreturn]] void fail_at_field(const std::exception& problem) const;
 
@@ -214,6 +224,7 @@ class Decoder {
 
   Reader in_;
   Runtime* runtime_;
+  const Streams* streams_;
   std::size_t depth_ = 0;
   std::array<Level, max_nesting> trail_;
 };

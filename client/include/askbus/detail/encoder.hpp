@@ -1,5 +1,6 @@
 #pragma once
 
+#include <askbus/detail/mail.hpp>
 #include <askbus/detail/shapes.hpp>
 #include <askbus/detail/writer.hpp>
 #include <askbus/limits.hpp>
@@ -17,7 +18,12 @@ namespace askbus::detail {
 /// Writes one body.
 class Encoder {
  public:
-  explicit Encoder(Buffer& out) : out_(out) {}
+  /// The body's streams are added to `streams`. With none, a stream is an error.
+  Encoder(Buffer& out, Streams* streams) : out_(out), streams_(streams) {}
+
+  /// For a Codec.
+  Writer& out() { return out_; }
+  void write_stream(std::shared_ptr<StreamHandle> stream);
 
   void write(const RpcEndpointRef& ref);
   void write(const std::string& text) { out_.text(text); }
@@ -27,6 +33,8 @@ class Encoder {
   void write(const T& value) {
     if constexpr (Borrowed<T>) {
       check_owned<T>();
+    } else if constexpr (HasCodec<T>) {
+      Codec<T>::write(*this, value);
     } else if constexpr (Record<T>) {
       write_record(value, std::make_index_sequence<field_count<T>>());
     } else if constexpr (std::is_arithmetic_v<T>) {
@@ -50,7 +58,7 @@ class Encoder {
     } else if constexpr (is_a<T, std::chrono::time_point>) {
       write(value.time_since_epoch());
     } else {
-      out_.packer().pack(value);  // An error here means that the type needs ASKBUS_FIELDS or a msgpack adaptor.
+      out_.packer().pack(value);
     }
   }
 
@@ -73,7 +81,7 @@ class Encoder {
     check_record<T>();
     const Level level(*this);
     out_.map(sizeof...(Index));
-    ((out_.text(field_names<T>[Index]), write(std::get<Index>(record.askbus_fields()))), ...);
+    ((out_.text(field_names<T>[Index]), write(std::get<Index>(fields_of(record)))), ...);
   }
 
   template <class T>
@@ -129,9 +137,23 @@ class Encoder {
   }
 
   Writer out_;
+  Streams* streams_;
   std::size_t depth_ = 0;
 };
 
 // NOLINTEND(misc-no-recursion)
 
 }  // namespace askbus::detail
+
+/// msgpack-c ends up here for a type that has no adaptor.
+template <class T>
+  requires(!requires(const T& value, msgpack::packer<askbus::detail::Buffer>& out) { value.msgpack_pack(out); })
+struct msgpack::v1::detail::packer_serializer<askbus::detail::Buffer, T> {
+  static msgpack::packer<askbus::detail::Buffer>& pack(msgpack::packer<askbus::detail::Buffer>& out,
+                                                       const T& /*value*/) {
+    static_assert(!std::same_as<T, T>,
+                  "askbus: this type cannot go on the wire. Put ASKBUS_FIELDS(a, b) inside it, or if it is not yours, "
+                  "write ASKBUS_ADAPT(Type, a, b) outside any namespace");
+    return out;
+  }
+};

@@ -23,12 +23,11 @@ struct Delivery {
 
   const Payload& payload;
   const MessageContext& context;
-  HandlerExit exit;
+  Handling handling;
   Runtime* runtime;
 
   bool opened = false;  ///< The body fitted its type. What is thrown after this is the handler's doing.
-  std::shared_ptr<DeferredReply> deferred = {};
-  std::shared_ptr<void> message = {};  ///< Kept for a coroutine, which may have taken it by reference.
+
   Coroutine coroutine = {};
   Finish finish = nullptr;  ///< Replies with what the coroutine returned.
 };

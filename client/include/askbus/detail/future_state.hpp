@@ -13,6 +13,9 @@ class Runtime;
 class Sentry;
 class SerialExecutor;
 
+/// Throws invalid_argument on a thread that must not wait.
+void check_may_block();
+
 /// The consumer's side of something that ends exactly once: whether it has, how, and who is to hear of it.
 /// Any thread that holds a pointer to it may call it.
 class FutureState : public ReplyChannel {
@@ -42,7 +45,7 @@ class FutureState : public ReplyChannel {
   [[nodiscard]] const Error* cause() const { return cause_.get(); }
   [[nodiscard]] Error error() const { return explain(*cause_); }
 
-  /// What it is about. Null only for what belongs to no env, which has ended already.
+  /// What it is about. Null for what belongs to no env.
   [[nodiscard]] const std::shared_ptr<Recipient>& target() const { return target_; }
   [[nodiscard]] std::shared_ptr<Recipient> caller() const override;
 

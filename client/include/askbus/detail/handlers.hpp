@@ -35,7 +35,7 @@ M open(Delivery& delivery) {
 template <class M>
 M& open_and_keep(Delivery& delivery) {
   auto message = std::make_shared<M>(open<M>(delivery));
-  delivery.message = message;
+  delivery.handling.message = message;
   return *message;
 }
 
@@ -74,7 +74,14 @@ void call_receive_and_reply(RpcEndpoint& base, Delivery& delivery) {
     delivery.coroutine = endpoint.receive_and_reply(static_cast<Passed>(open_and_keep<M>(delivery))).release();
     delivery.finish = &reply_with_returned<R, Portable<M>>;
   } else if constexpr (std::is_convertible_v<Returned, R>) {
-    M message = open<M>(delivery);
+    // A Stream may be a coroutine too.
+    decltype(auto) message = [&]() -> decltype(auto) {
+      if constexpr (is_a<R, Stream>) {
+        return open_and_keep<M>(delivery);
+      } else {
+        return open<M>(delivery);
+      }
+    }();
     Stored<R> value = [&]() -> Stored<R> {
       if constexpr (std::is_void_v<R>) {
         endpoint.receive_and_reply(static_cast<Passed>(message));
@@ -83,7 +90,7 @@ void call_receive_and_reply(RpcEndpoint& base, Delivery& delivery) {
         return endpoint.receive_and_reply(static_cast<Passed>(message));
       }
     }();
-    reply_with<R, Portable<M>>(value, delivery.exit);
+    reply_with<R, Portable<M>>(value, delivery.handling.exit);
   } else {
     static_assert(!std::same_as<M, M>, "askbus: receive_and_reply(M) must return M::Reply or Task<M::Reply>");
   }
@@ -106,7 +113,8 @@ constexpr Handler handler_for() {
   constexpr bool asked = !std::same_as<ReplyOf<M>, NoReply>;
   constexpr bool replies = asked && Replies<E, M>;
   constexpr bool responds = asked && Replies<E, M, Responder<ReplyOf<M>>>;
-  constexpr bool either_way = std::same_as<M, std::string> || std::same_as<M, RawMessage>;
+  constexpr bool either_way =
+      std::same_as<M, std::string> || std::same_as<M, RawMessage> || (IsAdapted<M> && std::is_void_v<ReplyOf<M>>);
   static_assert(asked || Receives<E, M>,
                 "askbus: a type in Handles has no handler. Write a public `void receive(M)`; "
                 "or, for it to be asked, give it a Reply");

@@ -33,8 +33,10 @@ class HeapEstimate {
   void add(const T& value) {
     if constexpr (!MayOwnMemory<T>) {
       return;
+    } else if constexpr (HasCodec<T>) {
+      bytes_ += Codec<T>::heap_size(value);
     } else if constexpr (Record<T>) {
-      add_parts(value.askbus_fields());
+      add_parts(fields_of(value));
     } else if constexpr (Tuple<T>) {
       add_parts(value);
     } else if constexpr (is_a<T, std::optional>) {

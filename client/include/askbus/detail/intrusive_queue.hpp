@@ -42,7 +42,14 @@ class IntrusiveQueue {
     return node;
   }
 
-  /// Leaves `other` empty.
+  [[nodiscard]] Node& back() const { return *last_; }
+
+  /// These leave `other` empty.
+  void prepend(IntrusiveQueue& other) {
+    other.append(*this);
+    append(other);
+  }
+
   void append(IntrusiveQueue& other) {
     if (other.empty()) return;
     end() = std::move(other.first_);

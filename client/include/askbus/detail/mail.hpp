@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <typeinfo>
+#include <vector>
 
 namespace askbus::detail {
 
@@ -16,6 +17,14 @@ class ReplyChannel;
 class Encoder;
 class Mail;
 class Recipient;
+class Interception;
+class PoolSlot;
+class StreamHandle;
+struct Headers;
+struct Origin;
+
+/// The streams of an encoded body, which has only their indexes.
+using Streams = std::vector<std::shared_ptr<StreamHandle>>;
 
 /// What compiled code needs to know of a message's or a reply's type.
 struct Type {
@@ -24,7 +33,9 @@ struct Type {
   std::unique_ptr<Mail> (*box)(void* object) = nullptr;    ///< Moves the object.
   std::size_t size = 0;
   std::size_t (*heap_size)(const void* object) = nullptr;  ///< An estimate. Null for a type of fixed size.
-  const std::type_info* local_id = nullptr;                ///< Only for a type that never leaves its env.
+  /// Only for a Stream: has it keep `origin` until it ends.
+  void (*keep_until_end)(void* object, std::shared_ptr<const Origin> origin) = nullptr;
+  const std::type_info* local_id = nullptr;  ///< Only for a type that never leaves its env.
 };
 
 /// Whether both describe one type that never leaves its env. A shared library may have a description of its own.
@@ -41,6 +52,7 @@ struct Payload {
   const Type* type = nullptr;
   void* object = nullptr;
   std::string_view body = {};
+  const Streams* streams = nullptr;  ///< Those of the body, if it has any.
 };
 
 /// About how much memory the message takes.
@@ -54,13 +66,17 @@ inline std::size_t size_of(const Payload& message) {
 struct Origin {
   std::string principal;
   std::string topic = {};
+
+  // These last until the message's handler, Responder and stream have all ended.
+  std::shared_ptr<PoolSlot> slot = {};
+  std::shared_ptr<Interception> interception = {};
 };
 
 /// What goes with a message into its handler. A copy stands for the message after the handler has returned.
 struct MessageContext {
   std::shared_ptr<Recipient> sender = {};       ///< Null also if `reply_to` has it.
   std::shared_ptr<ReplyChannel> reply_to = {};  ///< Has the deadline and the cancellation. Null for a send.
-  std::shared_ptr<const std::string> traceparent = {};
+  std::shared_ptr<const Headers> headers = {};
   std::shared_ptr<const Origin> origin = {};
 
   /// The endpoint that sent or asked, if any.
@@ -81,6 +97,9 @@ class Mail : public QueueNode<Mail>, public Pooled {
 
   /// Moves on to the next message, and to its reply channel. Called only while `count` is more than 1.
   virtual void pop() {}
+
+  /// Whether this env has made it, to tell its endpoint something.
+  [[nodiscard]] virtual bool is_notice() const { return false; }
 
   /// No handler takes its type. Returns true if it has dealt with that itself, and is no dead letter.
   virtual bool excuse_unhandled(const Recipient& /*target*/) { return false; }

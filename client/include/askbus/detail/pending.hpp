@@ -7,7 +7,11 @@
 
 #include <span>
 
+#include <functional>
+
 namespace askbus::detail {
+
+class TriedMembers;
 
 /// A table that holds an ask while it is in another env. It lasts until each of its asks has ended or been handed back.
 class OutstandingAsks {
@@ -50,10 +54,20 @@ class Pending : public FutureState, public TimerTask {
   static void start(Self self, std::shared_ptr<Recipient> target, std::string subject, Duration limit);
 
   /// The ask is leaving for another env. Returns false if it has already ended.
-  bool depart(OutstandingAsks& table, std::uint64_t id);
+  virtual bool depart(OutstandingAsks& table, std::uint64_t id);
 
   /// Holds `retry` until the ask ends.
   void retry_with(std::shared_ptr<RetryPolicy> retry);
+
+  /// Tells `observer` the cause, or null, on the thread that ends it and beside any consumer. Only before it starts.
+  using Observer = std::function<void(const Error* cause)>;
+  void observe(Observer observer) { observer_ = std::make_unique<Observer>(std::move(observer)); }
+
+  /// What begin() allowed has turned out not to have run.
+  void take_back_begin();
+
+  /// Of an attempt at an ask: the members of a service that the attempts have been to.
+  [[nodiscard]] virtual std::shared_ptr<TriedMembers> tried_members() const { return nullptr; }
 
   bool hand_back(const Error& cause) override;
   bool begin() override;
@@ -69,6 +83,7 @@ class Pending : public FutureState, public TimerTask {
 
   [[nodiscard]] Duration time_left() const;
   [[nodiscard]] bool is_ask() const { return is_ask_; }
+  [[nodiscard]] bool may_skip_inbox() const { return may_skip_inbox_; }
 
   /// That of an ask's message.
   [[nodiscard]] std::string_view type() const { return type_; }
@@ -89,20 +104,25 @@ class Pending : public FutureState, public TimerTask {
   [[noreturn]] void throw_bad_reply(const Error& problem) const;
   void expire() override;
   void abandon() override;
+  void block(LocalSender& endpoint) override;
 
-  std::basic_string<char, std::char_traits<char>, PoolAllocator<char>> encoded_;  ///< A reply that keep() did not.
+  std::basic_string<char, std::char_traits<char>, PoolAllocator<char>> encoded_;  ///< A reply that keep() did not,
+  std::unique_ptr<Streams> streams_;                                              ///< and its streams.
+  bool may_skip_inbox_ = false;  ///< A coroutine that finds it done may go straight on.
 
  private:
   void arm(Self self, TimePoint now, Duration limit);
+  void keep_encoded(const Payload& value);
   Asks give_up(ErrorCode code, const std::string& why);
   void finish(std::unique_lock<SpinLock>& lock);
-  void block(LocalSender& endpoint) override;
+  void complete_observed(std::unique_lock<SpinLock>& lock);
   [[nodiscard]] Error explain(const Error& cause) const override;
 
   std::string_view type_;
   std::string text_;  // The subject, or a raw message's type name.
   Duration limit_{};
   std::shared_ptr<RetryPolicy> retry_;
+  std::unique_ptr<Observer> observer_;
   OutstandingAsks* table_ = nullptr;
   std::uint64_t id_ = 0;
   bool inherited_ = false;
@@ -137,9 +157,11 @@ class PendingReply final : public Outcome<T> {
       return {};
     } else {
       if (value_) return std::move(*value_);
+      const std::unique_ptr<Streams> streams = std::move(this->streams_);
 
       try {
-        return detail::take<T, portable>({.body = this->encoded_}, reply_type<T, portable>, this->runtime());
+        return detail::take<T, portable>({.body = this->encoded_, .streams = streams.get()}, reply_type<T, portable>,
+                                         this->runtime());
       } catch (const Error& problem) {
         this->throw_bad_reply(problem);
       }

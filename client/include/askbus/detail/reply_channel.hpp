@@ -37,6 +37,9 @@ class ReplyChannel {
 
   [[nodiscard]] TimePoint deadline() const { return deadline_; }
 
+  /// A stream has no deadline, and the asks that its producer makes have the usual one.
+  [[nodiscard]] virtual bool passes_deadline_on() const { return true; }
+
   /// Whether the caller has stopped waiting.
   [[nodiscard]] bool withdrawn() const { return withdrawn_; }
 

@@ -1,6 +1,8 @@
 // Which C++ types have which shape on the wire.
 #pragma once
 
+#include <askbus/fields.hpp>
+
 #include <msgpack/object_fwd.hpp>
 
 #include <array>
@@ -23,7 +25,40 @@ template <template <class...> class Template, class... Arguments>
 inline constexpr bool is_a<Template<Arguments...>, Template> = true;
 
 template <class T>
-concept Record = requires { T::askbus_field_names(); };
+concept IsAdapted = !std::is_void_v<T> &&
+                    (requires { Adapted<T>::askbus_field_names(); } || requires { Adapted<T>::askbus_type_name(); });
+
+/// Where the macros have put what they say of T.
+template <class T>
+using Description = std::conditional_t<IsAdapted<T>, Adapted<T>, T>;
+
+template <class T>
+concept Record = requires { Description<T>::askbus_field_names(); };
+
+/// A tuple of references to its fields.
+template <class T>
+auto fields_of(T& record) {
+  if constexpr (IsAdapted<std::remove_const_t<T>>) {
+    return Adapted<std::remove_const_t<T>>::askbus_fields_of(record);
+  } else {
+    return record.askbus_fields();
+  }
+}
+
+/// What a value looks like on the wire, in words.
+struct Shape {
+  std::string_view name;
+  bool nullable = false;
+  std::string_view of = {};  ///< The shape of a stream's items, or an Array's numbers.
+};
+
+/// A type of the library's own that writes and reads itself has one, with `shape`, `write(Encoder&, const T&)`,
+/// `read(Decoder&, T&)` and `heap_size(const T&)`.
+template <class T>
+struct Codec {};
+
+template <class T>
+concept HasCodec = requires { &Codec<T>::heap_size; };
 
 template <class T>
 concept Nullable = is_a<T, std::optional> || is_a<T, std::unique_ptr> || is_a<T, std::shared_ptr>;
@@ -62,20 +97,22 @@ constexpr void check_owned() {
 /// In a template, the macro's own check is compiled only if something names it.
 template <Record T>
 constexpr void check_record() {
-  [[maybe_unused]] constexpr auto check = &T::askbus_list_every_member_in_the_macro;
-  static_assert(std::same_as<decltype(check), void (T::* const)() const>,
-                "askbus: a struct cannot inherit ASKBUS_MESSAGE or ASKBUS_FIELDS. Make the base a field");
+  if constexpr (!IsAdapted<T>) {
+    [[maybe_unused]] constexpr auto check = &T::askbus_list_every_member_in_the_macro;
+    static_assert(std::same_as<decltype(check), void (T::* const)() const>,
+                  "askbus: a struct cannot inherit ASKBUS_MESSAGE or ASKBUS_FIELDS. Make the base a field");
+  }
   static_assert(std::is_default_constructible_v<T>,
                 "askbus: a struct on the wire needs a default constructor, and cannot have a reference as a field");
 }
 
 template <Record T>
-inline constexpr std::size_t field_count = std::tuple_size_v<decltype(std::declval<T&>().askbus_fields())>;
+inline constexpr std::size_t field_count = std::tuple_size_v<decltype(fields_of(std::declval<T&>()))>;
 
 template <Record T>
 inline constexpr auto field_names = [] {
   std::array<std::string_view, field_count<T>> names{};
-  std::string_view list = T::askbus_field_names();
+  std::string_view list = Description<T>::askbus_field_names();
   for (std::string_view& name : names) {
     while (list.front() == ',' || list.front() == ' ') list.remove_prefix(1);
     std::size_t length = 0;

@@ -5,11 +5,6 @@
 
 namespace askbus::detail {
 
-struct Shape {
-  std::string_view name;
-  bool nullable = false;
-};
-
 struct Signature {
   std::span<const std::string_view> field_names;
   std::span<const Shape> field_shapes;
@@ -18,8 +13,11 @@ struct Signature {
 
 template <class T>
 constexpr Shape shape_of() {
-  if constexpr (Nullable<T>) {
-    return {shape_of<std::remove_cvref_t<decltype(*std::declval<T>())>>().name, true};
+  if constexpr (HasCodec<T>) {
+    return Codec<T>::shape();
+  } else if constexpr (Nullable<T>) {
+    const Shape shape = shape_of<std::remove_cvref_t<decltype(*std::declval<T>())>>();
+    return {shape.name, true, shape.of};
   } else if constexpr (is_a<T, std::chrono::time_point>) {
     return {"time"};
   } else if constexpr (is_a<T, std::chrono::duration>) {
@@ -48,9 +46,9 @@ template <class M>
 constexpr Signature signature_of() {
   Signature signature;
   if constexpr (Portable<M>) signature.reply = shape_of<Stored<ReplyOf<M>>>();
-  if constexpr (Named<M>) {
+  if constexpr (Named<M> && Record<M>) {
     signature.field_names = field_names<M>;
-    signature.field_shapes = shapes_of<decltype(std::declval<M&>().askbus_fields())>;
+    signature.field_shapes = shapes_of<decltype(fields_of(std::declval<M&>()))>;
   }
   return signature;
 }

@@ -1,21 +1,35 @@
 #pragma once
 
 #include <askbus/future.hpp>
+#include <askbus/options.hpp>
 
 namespace askbus::detail {
 
 /// A recipient, with the settings for what is posted to it.
 struct Target {
-  enum class IfFull : std::uint8_t { wait, refuse };
+  enum class IfFull : std::uint8_t {
+    wait,
+    refuse,
+    overfill,  ///< It had room a moment ago, and the sender must not wait.
+  };
 
   std::shared_ptr<Recipient> recipient = {};
   std::optional<Duration> timeout = {};
-  std::shared_ptr<const std::string> traceparent = {};
+  std::shared_ptr<const Headers> headers = {};
+  std::shared_ptr<const RetryOptions> retry = {};
 
   /// Sends, or with `pending` asks. Returns false, and leaves the message alone, if it refuses for want of room.
   bool post(const Payload& message, const std::shared_ptr<Pending>& pending, IfFull if_full) const;
 
-  void set_traceparent(std::string_view value);
+  /// These throw invalid_argument.
+  void set_header(std::string_view name, std::string_view value);
+  void set_retry(const RetryOptions& options);
+
+  /// Adds those of a message that is being forwarded, under its own.
+  void take_over(const MessageContext& message);
+
+  [[nodiscard]] bool has_room() const;
+  [[nodiscard]] Future<void> room() const;
 
   template <class Argument>
   bool post(Argument&& argument, const std::shared_ptr<Pending>& pending, IfFull if_full) const

@@ -7,10 +7,15 @@
 #include <askbus/detail/mail.hpp>
 #include <askbus/raw_message.hpp>
 
+namespace askbus {
+template <class T>
+class Stream;
+}
+
 namespace askbus::detail {
 
 template <class T>
-concept Named = requires { T::askbus_type_name(); };
+concept Named = requires { Description<T>::askbus_type_name(); };
 
 /// A message that can cross to another env. Any other struct can be sent only within one.
 template <class M>
@@ -22,13 +27,15 @@ using MessageOf =
     std::conditional_t<std::is_convertible_v<Argument, std::string_view> && !Named<std::decay_t<Argument>>, std::string,
                        std::decay_t<Argument>>;
 
-struct NoReply {};
-
 template <class M>
 struct ReplyTo : std::conditional<std::same_as<M, std::string>, std::string, NoReply> {};
 template <class M>
-  requires requires { typename M::Reply; }
+  requires(!IsAdapted<M> && requires { typename M::Reply; })
 struct ReplyTo<M> : std::type_identity<typename M::Reply> {};
+
+template <class M>
+  requires requires { typename Adapted<M>::AskbusReply; }
+struct ReplyTo<M> : std::type_identity<typename Adapted<M>::AskbusReply> {};
 
 template <class M>
 using ReplyOf = typename ReplyTo<M>::type;
@@ -47,9 +54,10 @@ constexpr std::string_view compilers_name() {
 template <class T, bool portable>
 constexpr std::string_view name_of() {
   if constexpr (Named<T>) {
-    static_assert(!T::askbus_type_name().empty() && T::askbus_type_name().size() <= max_name_length,
-                  "askbus: a message's type name must be from 1 to 255 bytes long");
-    return T::askbus_type_name();
+    static_assert(
+        !Description<T>::askbus_type_name().empty() && Description<T>::askbus_type_name().size() <= max_name_length,
+        "askbus: a message's type name must be from 1 to 255 bytes long");
+    return Description<T>::askbus_type_name();
   } else if constexpr (std::same_as<T, std::string>) {
     return "string";
   } else {
@@ -62,6 +70,11 @@ constexpr Type describe() {
   Type type{.name = name_of<T, portable>()};
   if constexpr (portable && !std::same_as<T, RawMessage>) {
     type.encode = [](Encoder& encoder, const void* object) { encoder.write(*static_cast<const T*>(object)); };
+  }
+  if constexpr (is_a<T, Stream>) {
+    type.keep_until_end = [](void* object, std::shared_ptr<const Origin> origin) {
+      static_cast<T*>(object)->keep_until_end(std::move(origin));
+    };
   }
 #ifdef __cpp_rtti
   if constexpr (!portable) type.local_id = &typeid(T);
@@ -95,7 +108,7 @@ inline constexpr Type message_type = describe_message<M>(describe<M, Portable<M>
 template <class T>
 Payload payload_of(T& value, const Type& type) {
   if constexpr (std::same_as<T, RawMessage>) {
-    return {.name = value.type, .body = value.bytes};
+    return {.name = value.type, .body = value.bytes, .streams = value.streams.empty() ? nullptr : &value.streams};
   } else {
     return {.name = type.name, .type = &type, .object = std::addressof(value)};
   }
@@ -115,8 +128,9 @@ std::unique_ptr<Mail> box(void* object) {
   return std::unique_ptr<Mail>(new Box(std::move(*static_cast<M*>(object))));
 }
 
-/// Appends the payload's object to `body`. Throws bad_message or too_large.
-void encode(const Payload& payload, Buffer& body);
+/// Appends the payload's object to `body`, and moves its streams to `streams`, if any are allowed. Throws bad_message
+/// or too_large.
+void encode(const Payload& payload, Buffer& body, Streams* streams);
 
 /// Reads the payload's body, or that of an object of another type. Throws bad_message.
 void decode(const Payload& payload, Runtime* runtime, Decoder::Place place);
@@ -163,7 +177,7 @@ RawMessage RawMessage::from(T value) {
 
 template <class T>
 T RawMessage::as() const {
-  return detail::decoded<T>({.body = bytes}, detail::current_runtime());
+  return detail::decoded<T>({.body = bytes, .streams = &streams}, detail::current_runtime());
 }
 
 }  // namespace askbus

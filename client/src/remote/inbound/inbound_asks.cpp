@@ -41,8 +41,11 @@ class InboundAsk final : public ReplyChannel {
       if (value.name.size() > max_name_length) throw Error(ErrorCode::bad_message, "its type name is too long");
       const EncodedBody body(value, asks_->peer_->runtime().options().max_message_size);
       const PromptSend prompt(watches_ ? nullptr : asks_->peer_->runtime().engine().idle_hook());
-      if (answer({.kind = wire::Kind::reply, .type = value.name, .body = body.view()}, false)) return;
-      throw Error(ErrorCode::overloaded, "too much is waiting to go to the caller's env (hard_limit)");
+      wire::Envelope envelope{
+          .kind = wire::Kind::reply, .id = id_, .type = value.name, .body = body.view(), .flow = flow_};
+      if (body.streams() != nullptr)
+        return asks_->peer_->reply_with_streams(asks_->session_, envelope, *body.streams());
+      if (!answer(envelope, false)) throw outbox_is_full();
     } catch (const Error& why) {
       send_error(why.reworded(concat("its reply could not be sent: ", why.what()), true));
     }
@@ -92,8 +95,13 @@ class InboundAsk final : public ReplyChannel {
 /// once for the run, and not for each message.
 class InboundMail final : public ForeignMail {
  public:
-  InboundMail(std::shared_ptr<InboundAsks> asks, SharedBytes run, std::uint32_t messages, ReplyChannels reply_channels)
-      : asks_(std::move(asks)), run_(std::move(run)), reply_channels_(std::move(reply_channels)), reader_(run_.view()) {
+  InboundMail(std::shared_ptr<InboundAsks> asks, SharedBytes run, std::uint32_t messages, ReplyChannels reply_channels,
+              Streams streams)
+      : asks_(std::move(asks)),
+        run_(std::move(run)),
+        reply_channels_(std::move(reply_channels)),
+        streams_(std::move(streams)),
+        reader_(run_.view()) {
     count = messages;
     bytes = static_cast<std::uint32_t>(run_.view().size());
     asks_->waiting_bytes_ += bytes;
@@ -108,7 +116,9 @@ class InboundMail final : public ForeignMail {
   InboundMail(const InboundMail&) = delete;
   InboundMail& operator=(const InboundMail&) = delete;
 
-  Payload front() override { return {.name = reader_->type, .body = reader_->body}; }
+  Payload front() override {
+    return {.name = reader_->type, .body = reader_->body, .streams = streams_.empty() ? nullptr : &streams_};
+  }
 
   void pop() override {
     --count;
@@ -145,6 +155,7 @@ class InboundMail final : public ForeignMail {
   const std::shared_ptr<InboundAsks> asks_;
   const SharedBytes run_;
   ReplyChannels reply_channels_;
+  const Streams streams_;  // A message that has any is alone in its run.
   wire::EnvelopeReader reader_;
 };
 
@@ -160,8 +171,10 @@ std::shared_ptr<ReplyChannel> InboundAsks::open_ask(const wire::Envelope& envelo
   return std::allocate_shared<InboundAsk>(PoolAllocator<char>(), shared_from_this(), envelope, deadline, of_answer);
 }
 
-std::unique_ptr<Mail> InboundAsks::make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels) {
-  return std::make_unique<InboundMail>(shared_from_this(), std::move(run), count, std::move(reply_channels));
+std::unique_ptr<Mail> InboundAsks::make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels,
+                                             Streams streams) {
+  return std::make_unique<InboundMail>(shared_from_this(), std::move(run), count, std::move(reply_channels),
+                                       std::move(streams));
 }
 
 std::optional<Error> InboundAsks::overload() const {

@@ -19,7 +19,7 @@ class InboundAsks : public std::enable_shared_from_this<InboundAsks> {
   std::shared_ptr<ReplyChannel> open_ask(const wire::Envelope& envelope, FlowId of_answer, TimePoint now);
 
   /// Mail for the `count` envelopes of `run`. If they are asks, each has its reply channel.
-  std::unique_ptr<Mail> make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels);
+  std::unique_ptr<Mail> make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels, Streams streams);
 
   /// How much of that is still in inboxes.
   [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }

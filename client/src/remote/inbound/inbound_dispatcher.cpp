@@ -1,5 +1,7 @@
 #include "remote/inbound/inbound_dispatcher.hpp"
 
+#include <askbus/rpc_endpoint_ref.hpp>
+
 #include "ask/mail.hpp"
 #include "ask/runtime.hpp"
 #include "remote/outbound/remote_recipient.hpp"
@@ -15,7 +17,7 @@ constexpr std::uint64_t longest_run = wire::full_frame;
 
 }  // namespace
 
-/// Messages of one kind, with the same route and trace header, next to each other in a frame.
+/// Messages of one kind, with the same route and headers, next to each other in a frame.
 class InboundDispatcher::Run final : public MailSource {
  public:
   explicit Run(InboundDispatcher& owner) : owner_(owner) {}
@@ -30,6 +32,8 @@ class InboundDispatcher::Run final : public MailSource {
   void crowded(const std::shared_ptr<Recipient>& target) override { owner_.throttle_.crowded(route.target, target); }
 
   wire::Envelope first;
+  std::string_view header_map;
+  Streams streams;
   std::string_view bytes;
   std::optional<SharedBytes> copy;      ///< Of those, once an inbox needs one.
   const SharedBytes* joined = nullptr;  ///< They lie in it, if they came in pieces.
@@ -52,9 +56,16 @@ InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId en
       hold_(way_back.hold),
       take_invitation_(way_back.take_invitation),
       asks_(std::make_shared<InboundAsks>(peer)),
+      streams_(std::make_shared<StreamImports>(peer)),
       throttle_(peer, send_control_),
       joiner_(budget, send_control_, [this] { peer_->call_attention(); }),
       mounts_(mounts) {}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
+InboundDispatcher::~InboundDispatcher() {
+  asks_->withdraw(std::nullopt, true);
+  end_streams(runtime_.shutdown_error());
+}
 
 // NOLINTNEXTLINE(misc-no-recursion): pieces hold no pieces, so it goes one deep
 void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* joined, TimePoint now) {
@@ -64,7 +75,12 @@ void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* join
   wire::EnvelopeReader reader(envelopes);
   while (reader.next()) {
     const wire::Envelope& envelope = *reader;
-    if (run.count > 0 && !continues(run, envelope)) deliver(run);
+    if (run.count > 0 && !continues(run, reader)) deliver(run);
+    if (envelope.kind == Kind::item) {
+      streams_->take_item(envelope, reader.current());
+      continue;
+    }
+    streams_->flush();
     if (envelope.kind == Kind::piece && joined != nullptr) throw Error(ErrorCode::bad_message, "pieces hold pieces");
     if (envelope.kind != Kind::send && envelope.kind != Kind::ask) {
       take_other(envelope, now);
@@ -74,16 +90,24 @@ void InboundDispatcher::take(std::string_view envelopes, const SharedBytes* join
     if (holder != nullptr && run.count > 0) deliver(run);
     if (holding_back != nullptr && holding_back != holder) holding_back->flush();
     holding_back = holder;
-    if (holder != nullptr) continue;
-
-    run.bytes = {run.count == 0 ? reader.current().data() : run.bytes.data(), reader.rest().data()};
-    if (run.count++ == 0) run.first = envelope;
-    if (envelope.kind != Kind::ask) continue;
-    if (run.count == 1) run.answers = flow_of_answer(envelope.route);
-    run.reply_channels.push_back(asks_->open_ask(envelope, run.answers, now));
+    if (holder == nullptr) extend(run, reader, now);
   }
   if (run.count > 0) deliver(run);
+  streams_->flush();
   if (holding_back != nullptr) holding_back->flush();
+}
+
+void InboundDispatcher::extend(Run& run, const wire::EnvelopeReader& reader, TimePoint now) {
+  const wire::Envelope& envelope = *reader;
+  run.bytes = {run.count == 0 ? reader.current().data() : run.bytes.data(), reader.rest().data()};
+  if (run.count++ == 0) {
+    run.first = envelope;
+    run.header_map = reader.header_map();
+    if (envelope.streams.count > 0) run.streams = streams_->open(envelope);
+  }
+  if (envelope.kind != Kind::ask) return;
+  if (run.count == 1) run.answers = flow_of_answer(envelope.route);
+  run.reply_channels.push_back(asks_->open_ask(envelope, run.answers, now));
 }
 
 // Returns the mount if that has kept the envelope back.
@@ -94,10 +118,12 @@ Mount* InboundDispatcher::offer_to_mount(const wire::Envelope& envelope) const {
 }
 
 // A run is taken or refused as a whole.
-bool InboundDispatcher::continues(const Run& run, const wire::Envelope& envelope) const {
+bool InboundDispatcher::continues(const Run& run, const wire::EnvelopeReader& next) const {
+  const wire::Envelope& envelope = *next;
   const wire::Envelope& first = run.first;
   return envelope.kind == first.kind && envelope.same_route && run.count < longest_run &&
-         envelope.traceparent == first.traceparent && (envelope.id == 0) == (first.id == 0) &&
+         next.header_map() == run.header_map && run.streams.empty() && first.retained.version == 0 &&
+         (envelope.id == 0) == (first.id == 0) &&
          std::max(envelope.body.size(), first.body.size()) <= runtime_.options().max_message_size &&
          (envelope.kind == Kind::send || asks_->has_room());
 }
@@ -112,6 +138,8 @@ void InboundDispatcher::count_sent(std::size_t envelopes) {
 // Leaves the run empty.
 void InboundDispatcher::deliver(Run& run) {
   run.route = run.first.route;
+  run.from = &env_;
+  run.is_retained = run.first.retained.version != 0;
   run.is_ask = run.first.kind == Kind::ask;
   run.is_retractable = !run.is_ask && run.first.id != 0;
   // A sender that keeps to its window cannot know how many others fill the same inbox.
@@ -128,6 +156,7 @@ void InboundDispatcher::deliver(Run& run) {
   }
   run.count = 0;
   run.copy.reset();
+  run.streams.clear();
   run.reply_channels.clear();
 }
 
@@ -141,10 +170,10 @@ std::unique_ptr<Mail> InboundDispatcher::make_mail(Run& run) {
   const wire::Route& route = run.route;
   if (!run.copy && run.joined != nullptr && run.joined->view().size() == run.bytes.size()) run.copy = *run.joined;
   if (!run.copy) run.copy.emplace(run.bytes);
-  std::unique_ptr<Mail> mail = asks_->make_mail(*run.copy, run.count, std::exchange(run.reply_channels, {}));
+  std::unique_ptr<Mail> mail =
+      asks_->make_mail(*run.copy, run.count, std::exchange(run.reply_channels, {}), run.streams);
   mail->context.origin = origin_;
-  if (!run.first.traceparent.empty())
-    mail->context.traceparent = std::make_shared<const std::string>(run.first.traceparent);
+  if (!run.header_map.empty()) mail->context.headers = headers_of(run.first);
   if (route.sender_uid == 0) return mail;
   if (!sender_ || sender_->uid() != route.sender_uid) {
     sender_ = std::make_shared<RemoteRecipient>(runtime_.shared_from_this(), Destination{.peer = peer_}, env_,
@@ -152,6 +181,21 @@ std::unique_ptr<Mail> InboundDispatcher::make_mail(Run& run) {
   }
   mail->context.sender = sender_;
   return mail;
+}
+
+std::shared_ptr<const Headers> InboundDispatcher::headers_of(const wire::Envelope& envelope) const {
+  const std::shared_ptr<Headers> headers = Headers::of(envelope);
+  if (!envelope.sender.empty())
+    headers->first_sender = decoded<RpcEndpointRef>({.body = envelope.sender}, &runtime_).recipient();
+  return headers;
+}
+
+void InboundDispatcher::take_from_reader(const wire::Envelope& envelope) {
+  if (envelope.kind == Kind::drop) {
+    if (const auto stream = peer_->take_export(envelope.id)) stream->release();
+  } else if (const auto stream = peer_->find_export(envelope.id)) {
+    stream->allow(wire::decode_body<wire::StreamOffset>(envelope.body).bytes);
+  }
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as take()
@@ -171,6 +215,10 @@ void InboundDispatcher::take_other(const wire::Envelope& envelope, TimePoint now
     case Kind::hold:
     case Kind::proceed: return hold_(envelope.id, envelope.kind == Kind::hold);
     case Kind::invitation: return take_invitation_(envelope.body);
+    case Kind::blocked:
+    case Kind::end: return streams_->take_notice(envelope, 2 * window_);
+    case Kind::credit:
+    case Kind::drop: return take_from_reader(envelope);
     default: return;  // From a later version.
   }
 }
@@ -180,9 +228,11 @@ void InboundDispatcher::take_answer(const wire::Envelope& envelope) {
       envelope.kind == Kind::error ? wire::decode_failure(envelope.body) : too_large(envelope);
   Reader returned(envelope.returned);
   const std::string_view body = returned.at_end() ? std::string_view() : wire::Returned::read(returned).body;
+  const Streams streams = envelope.streams.count > 0 ? streams_->open(envelope) : Streams();
   const std::shared_ptr<Pending> ask = peer_->take_ask(envelope.id);
   if (!ask) return envelope.kind == Kind::reply ? void(++runtime_.counters().late_replies) : void();
-  if (!failure) return ask->reply({.name = envelope.type, .body = envelope.body});
+  if (!failure)
+    return ask->reply({.name = envelope.type, .body = envelope.body, .streams = streams.empty() ? nullptr : &streams});
   if (envelope.kind == Kind::error && ask->hand_back(*failure)) return;
   if (envelope.kind == Kind::reply)
     failure = failure->reworded(concat("its reply was refused: ", failure->what()), true);

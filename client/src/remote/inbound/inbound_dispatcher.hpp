@@ -4,6 +4,7 @@
 #include "remote/inbound/inbound_asks.hpp"
 #include "remote/inbound/inbound_throttle.hpp"
 #include "remote/inbound/piece_joiner.hpp"
+#include "remote/inbound/stream_imports.hpp"
 
 namespace askbus::detail {
 
@@ -21,12 +22,15 @@ class InboundDispatcher {
 
   InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId env, std::string_view principal, const Mounts& mounts,
                     PieceJoiner::Budget& budget, const WayBack& way_back);
-  ~InboundDispatcher() { asks_->withdraw(std::nullopt, true); }
+  ~InboundDispatcher();
   InboundDispatcher(const InboundDispatcher&) = delete;
   InboundDispatcher& operator=(const InboundDispatcher&) = delete;
 
   /// Throws bad_message if the envelopes are malformed, or what PieceJoiner does.
   void take(std::string_view envelopes, TimePoint now) { take(envelopes, nullptr, now); }
+
+  /// The session has ended.
+  void end_streams(const Error& why) { streams_->end_all(why); }
 
   /// The most that the peer may have in flight.
   void set_window(std::size_t bytes) { window_ = bytes; }
@@ -49,7 +53,10 @@ class InboundDispatcher {
 
   void take(std::string_view envelopes, const SharedBytes* joined, TimePoint now);
   [[nodiscard]] Mount* offer_to_mount(const wire::Envelope& envelope) const;
-  [[nodiscard]] bool continues(const Run& run, const wire::Envelope& envelope) const;
+  [[nodiscard]] bool continues(const Run& run, const wire::EnvelopeReader& next) const;
+  [[nodiscard]] std::shared_ptr<const Headers> headers_of(const wire::Envelope& envelope) const;
+  void extend(Run& run, const wire::EnvelopeReader& reader, TimePoint now);
+  void take_from_reader(const wire::Envelope& envelope);
   void deliver(Run& run);
   [[nodiscard]] std::optional<Error> refusal_of(const Run& run) const;
   std::unique_ptr<Mail> make_mail(Run& run);
@@ -68,6 +75,7 @@ class InboundDispatcher {
   std::function<void(std::uint64_t, bool)> hold_;
   std::function<void(std::string_view)> take_invitation_;
   std::shared_ptr<InboundAsks> asks_;
+  std::shared_ptr<StreamImports> streams_;
   InboundThrottle throttle_;
   PieceJoiner joiner_;
   const Mounts& mounts_;

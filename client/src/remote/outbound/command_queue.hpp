@@ -59,6 +59,9 @@ class CommandQueue {
   /// A correlation id that this env has never used.
   std::uint64_t next_id() { return ++last_id_; }
 
+  /// The first of so many.
+  std::uint64_t next_ids(std::size_t count) { return last_id_.fetch_add(count) + 1; }
+
   void close() {
     const std::scoped_lock lock(mutex_);
     closed_ = true;

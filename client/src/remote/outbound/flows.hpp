@@ -17,7 +17,7 @@ using FlowId = std::uint64_t;
 /// What is in this flow waits for all that was posted before it.
 inline constexpr FlowId last_of_all = 0;
 
-/// Dead letters and cancellations.
+/// Dead letters, cancellations, and what streams' readers say.
 inline constexpr FlowId notices = 2;
 
 /// They are numbered across all topics.
@@ -36,6 +36,9 @@ inline FlowId flow_of_answer(const wire::Route& asked) {
   if (asked.target == session_path) return last_of_all;
   return asked.sender.empty() ? flow_to(asked.target) ^ 8U : flow_to(asked.sender);
 }
+
+/// Of a stream in a send or an ask, which moves only once its message has arrived. One in a reply has the reply's flow.
+inline FlowId flow_of_stream(std::uint64_t id) { return (id + 1) << 4U; }
 
 /// What waits in the flows that have much waiting.
 struct Congestion {

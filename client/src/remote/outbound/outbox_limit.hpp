@@ -59,6 +59,10 @@ class OutboxLimit {
   }
 
   [[nodiscard]] bool is_full_for(std::string_view path) const { return is_full() && !lets_pass(flow_to(path)); }
+  [[nodiscard]] bool is_full_for(FlowId flow) const { return is_full() && !lets_pass(flow); }
+
+  /// By more than one large message, which others are meant to pass.
+  [[nodiscard]] bool is_overfull() const { return outbox_.bytes() >= bytes_ + (2 * default_max_message_size); }
 
   /// Whether those who wait are worth waking.
   [[nodiscard]] bool has_drained() const {

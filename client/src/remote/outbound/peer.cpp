@@ -54,8 +54,10 @@ bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append) {
   return true;
 }
 
-PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit) {
+PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit,
+                      const Streams* streams) {
   PostResult posted;
+  if (streams != nullptr) envelope.streams = {commands_->next_ids(streams->size()), streams->size()};
   if (pending) envelope.id = commands_->next_id();
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance_of(envelope));
   std::unique_lock lock(mutex_);
@@ -67,10 +69,14 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
                              concat("the messages and unanswered asks on their way to it are at the limit of ",
                                     hard.messages, " or ", format_size(hard.bytes), " (hard_limit)"))};
   }
+  if (streams != nullptr) posted.refusal = exports_.refusal(streams->size(), name_);
+  if (posted.refusal) return posted;
+
   const bool taken = enqueue(lock, [&] {
     if (pending && !pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
     outbox_.append(envelope, importance_of(envelope), framed ? &*framed : nullptr);
     if (pending) outbox_.add_pending(envelope.id, pending);
+    if (streams != nullptr) exports_.add(way_for(envelope), *streams);
     posted.crowded = pause != nullptr || limit_.is_full_for(envelope.route.target);
     if (pause == nullptr) return;
     ++pause->count;
@@ -90,6 +96,66 @@ bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Impo
   if (!past_hard_limit && at_hard_limit(nullptr, envelope)) return false;
   enqueue(lock, [&] { outbox_.append(envelope, importance, framed ? &*framed : nullptr); });
   return true;
+}
+
+void Peer::reply_with_streams(std::uint64_t session, wire::Envelope& envelope, const Streams& streams) {
+  join_env(&streams, runtime_);
+  envelope.streams = {commands_->next_ids(streams.size()), streams.size()};
+  std::optional<Batch> framed = Outbox::frame_if_large(envelope, Importance::mail);
+  ExportedStreams::Exports added;
+  std::unique_lock lock(mutex_);
+  if (session != session_) return;
+  if (const auto why = exports_.refusal(streams.size(), name_)) throw Error(*why);
+  if (at_hard_limit(nullptr, envelope)) throw outbox_is_full();
+  const bool taken = enqueue(lock, [&] {
+    outbox_.append(envelope, Importance::mail, framed ? &*framed : nullptr);
+    added = exports_.add(way_for(envelope), streams);
+  });
+  if (!taken) return;
+  for (const auto& each : added) each->allow(wire::first_credit);
+}
+
+bool Peer::post_for_stream(std::uint64_t session, wire::Envelope& envelope) {
+  const Importance importance = wire::is_from_writer(envelope.kind) ? Importance::mail : Importance::none;
+  std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance);
+  bool has_room = true;
+  std::unique_lock lock(mutex_);
+  if (session != session_) return true;
+  enqueue(lock, [&] {
+    outbox_.append(envelope, importance, framed ? &*framed : nullptr);
+    has_room = !limit_.is_full_for(envelope.flow);
+  });
+  return has_room;
+}
+
+void Peer::tell_when_room_for(FlowId flow, const std::shared_ptr<Pending>& waiter, bool goes_first) {
+  if (const std::scoped_lock lock(mutex_); goes_first ? is_overfull() : limit_.is_full_for(flow))
+    return (goes_first ? first_waiters_ : window_waiters_).add(waiter);
+  waiter->reply({});
+}
+
+std::shared_ptr<StreamExport> Peer::take_export(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  return exports_.take(id);
+}
+
+std::shared_ptr<StreamExport> Peer::find_export(std::uint64_t id) const {
+  const std::scoped_lock lock(mutex_);
+  return exports_.find(id);
+}
+
+void Peer::refuse_streams() {
+  std::unique_lock lock(mutex_);
+  exports_.peer_takes_them = false;
+  const ExportedStreams::Exports offered = exports_.take_all();
+  lock.unlock();
+  if (!offered.empty())
+    runtime_->log().warning("a message is incomplete: ", ExportedStreams::lacks_streams(name_).what());
+  for (const auto& each : offered) each->release();
+}
+
+StreamExport::Way Peer::way_for(const wire::Envelope& envelope) {
+  return {runtime_, shared_from_this(), session_, envelope.streams.first, envelope.flow};
 }
 
 std::uint64_t Peer::listen(std::weak_ptr<Channel::Listener> listener) {
@@ -215,8 +281,8 @@ void Peer::note_acknowledged(std::size_t wanted) {
   limit_.set_wanted(wanted);
   limit_.review();
   note_limit();
-  if (window_waiters_.empty() || !limit_.has_drained()) return;
-  const auto waiters = window_waiters_.take();
+  if ((window_waiters_.empty() && first_waiters_.empty()) || !limit_.has_drained()) return;
+  const auto waiters = take_window_waiters();
   lock.unlock();
   wake_all(waiters);
 }
@@ -224,7 +290,7 @@ void Peer::note_acknowledged(std::size_t wanted) {
 void Peer::set_congestion(Congestion congestion) {
   std::unique_lock lock(mutex_);
   if (!limit_.set_congestion(std::move(congestion)) || window_waiters_.empty()) return;
-  const auto waiters = window_waiters_.take();
+  const auto waiters = take_window_waiters();
   lock.unlock();
   wake_all(waiters);
 }
@@ -232,6 +298,13 @@ void Peer::set_congestion(Congestion congestion) {
 void Peer::note_limit() {
   known_limit_.set(limit_.bytes());
   if (const bool full = limit_.is_full(); window_full_ != full) window_full_ = full;
+  if (const bool overfull = limit_.is_overfull(); is_overfull_ != overfull) is_overfull_ = overfull;
+}
+
+std::vector<std::shared_ptr<Pending>> Peer::take_window_waiters() {
+  std::vector<std::shared_ptr<Pending>> waiters = first_waiters_.take();
+  std::ranges::move(window_waiters_.take(), std::back_inserter(waiters));
+  return waiters;
 }
 
 void Peer::set_trouble(std::string trouble) {
@@ -274,7 +347,9 @@ void Peer::resume(std::string_view path) {
 
 Peer::Leftovers Peer::end_session() {
   std::unique_lock lock(mutex_);
-  Leftovers remains{.asks = outbox_.take_all_pending(), .listener = std::exchange(listener_, {}).lock()};
+  Leftovers remains{.asks = outbox_.take_all_pending(),
+                    .streams = exports_.take_all(),
+                    .listener = std::exchange(listener_, {}).lock()};
 
   while (auto batch = outbox_.take()) remains.unsent.push_back(std::move(*batch));
   outbox_.note_acknowledged();
@@ -287,7 +362,7 @@ Peer::Leftovers Peer::end_session() {
   any_paused_ = false;
   pause_bytes_ = 0;
   trouble_.clear();
-  auto waiters = window_waiters_.take();
+  auto waiters = take_window_waiters();
   for (auto& [path, pause] : std::exchange(pauses_, {}))
     std::ranges::move(pause.waiters.take(), std::back_inserter(waiters));
   lock.unlock();

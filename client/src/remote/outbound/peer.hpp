@@ -2,6 +2,7 @@
 
 #include "ask/transport.hpp"
 #include "remote/outbound/command_queue.hpp"
+#include "remote/outbound/exported_streams.hpp"
 #include "remote/outbound/outbox_limit.hpp"
 #include "string_map.hpp"
 
@@ -15,6 +16,10 @@ struct PostResult {
   bool crowded = false;
 };
 
+inline Error outbox_is_full() {
+  return {ErrorCode::overloaded, "too much is waiting to go to the caller's env (hard_limit)"};
+}
+
 /// Answers and notices pass the hard limit, which may be low. This is what they are measured against.
 inline std::size_t backlog_limit(const EnvOptions& options) {
   static const std::size_t usual = EnvOptions().hard_limit.bytes;
@@ -23,7 +28,7 @@ inline std::size_t backlog_limit(const EnvOptions& options) {
 
 /// One incarnation of another env, as senders see it: its outbox, and which of its endpoints are full. It lasts from
 /// one session to the next. Any thread may call it; the part that is marked is the poll loop's.
-class Peer final : public OutstandingAsks, public std::enable_shared_from_this<Peer> {
+class Peer final : public OutstandingAsks, public StreamOutlet, public std::enable_shared_from_this<Peer> {
  public:
   Peer(std::shared_ptr<Runtime> runtime, std::shared_ptr<CommandQueue> commands, std::shared_ptr<ResolveQueue> queue,
        std::string name, std::uint64_t incarnation);
@@ -37,11 +42,21 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   void learn_address(std::string_view address);
 
   /// With `pending`, it gives the envelope an id, and keeps the ask until it is answered.
-  PostResult post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit);
+  PostResult post(wire::Envelope& envelope, const std::shared_ptr<Pending>& pending, bool past_hard_limit,
+                  const Streams* streams);
 
   /// Posts what means something only in that session, such as an answer, unless it has ended. Returns false if the
   /// outbox is too full for it.
   bool post_in_session(std::uint64_t session, wire::Envelope& envelope, Importance importance, bool past_hard_limit);
+
+  /// The same for a reply that holds streams, which start at once. Throws why it cannot go.
+  void reply_with_streams(std::uint64_t session, wire::Envelope& envelope, const Streams& streams);
+
+  bool post_for_stream(std::uint64_t session, wire::Envelope& envelope) override;
+  void tell_when_room_for(FlowId flow, const std::shared_ptr<Pending>& waiter, bool goes_first) override;
+  [[nodiscard]] bool is_overfull() const override { return is_overfull_; }
+  std::shared_ptr<StreamExport> take_export(std::uint64_t id) override;
+  [[nodiscard]] std::shared_ptr<StreamExport> find_export(std::uint64_t id) const;
 
   /// Has `listener` told about the present session, or else the next. Returns that session.
   std::uint64_t listen(std::weak_ptr<Channel::Listener> listener);
@@ -65,6 +80,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   struct Leftovers {
     std::vector<Batch> unsent;
     Outbox::Asks asks;
+    ExportedStreams::Exports streams;
     std::shared_ptr<Channel::Listener> listener = {};
   };
 
@@ -75,6 +91,9 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
 
   /// Whether anything that matters is undelivered, given the importance of what has been taken and not acknowledged.
   [[nodiscard]] bool has_mail(Importance in_flight) const;
+
+  /// The session has opened with an env that has no streams.
+  void refuse_streams();
 
   void set_near(bool is_near) { is_near_.set(is_near); }
   void set_heard(TimePoint time) { heard_.set(time); }
@@ -115,7 +134,9 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
 
   template <class Append>
   bool enqueue(std::unique_lock<SpinLock>& lock, const Append& append);
+  [[nodiscard]] StreamExport::Way way_for(const wire::Envelope& envelope);
   void note_limit();
+  std::vector<std::shared_ptr<Pending>> take_window_waiters();
   [[nodiscard]] bool is_full_for(std::string_view path) const { return window_full_ && limit_.is_full_for(path); }
   [[nodiscard]] bool at_hard_limit(const PausedTarget* pause, const wire::Envelope& envelope) const;
   [[nodiscard]] const PausedTarget* find_pause(std::string_view path) const;
@@ -128,6 +149,7 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
 
   // Changed under the mutex, and read without it.
   std::atomic<bool> window_full_ = false;
+  std::atomic<bool> is_overfull_ = false;
   std::atomic<bool> any_paused_ = false;
   std::atomic<bool> new_listener_ = false;
 
@@ -142,11 +164,13 @@ class Peer final : public OutstandingAsks, public std::enable_shared_from_this<P
   mutable SpinLock mutex_;  // Guards the rest.
   Outbox outbox_{in_flight_};
   OutboxLimit limit_;
+  ExportedStreams exports_;
   bool loop_knows_ = false;  // That the outbox has frames.
   std::uint64_t session_ = 0;
   std::uint64_t progress_ = 0;
   std::weak_ptr<Channel::Listener> listener_;
   Waiters window_waiters_;
+  Waiters first_waiters_;  // For the same, and ahead of those.
   StringMap<PausedTarget> pauses_;
   std::size_t pause_bytes_ = 0;
   std::string address_;

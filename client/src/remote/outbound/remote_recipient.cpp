@@ -20,8 +20,9 @@ double RemoteRecipient::deliver(const Payload& message, const SendContext& conte
   try {
     const EncodedBody body(message, options.max_message_size);
     envelope.body = body.view();
+    join_env(body.streams(), shared_runtime());
     const bool passes = message.name == poison_pill_type || passes_hard_limit(envelope.body.size());
-    posted = queue_.post(destination_, envelope, context.pending, passes);
+    posted = queue_.post(destination_, envelope, context.pending, passes, body.streams());
   } catch (const Error& why) {
     posted.refusal = why;
   }
@@ -47,7 +48,7 @@ wire::Envelope address(const Runtime& runtime, const wire::Route& route, const P
     envelope.route.sender = context.sender->path();
     envelope.route.sender_uid = context.sender->uid();
   }
-  if (context.traceparent) envelope.traceparent = *context.traceparent;
+  if (context.headers) context.headers->write_to(envelope);
   if (context.pending && !context.is_receipt) {
     envelope.kind = wire::Kind::ask;
     if (context.pending->deadline() != never)

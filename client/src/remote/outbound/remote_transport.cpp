@@ -1,7 +1,6 @@
 #include "remote/outbound/remote_transport.hpp"
 
 #include "remote/outbound/peer_channel.hpp"
-#include "text.hpp"
 
 namespace askbus::detail {
 

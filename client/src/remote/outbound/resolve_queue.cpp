@@ -35,10 +35,10 @@ void give_up_on(Runtime& runtime, const EnvId& env, const wire::Envelope& envelo
 }
 
 PostResult ResolveQueue::post(const Destination& to, wire::Envelope& envelope, const std::shared_ptr<Pending>& pending,
-                              bool past_hard_limit) {
-  if (is_clear(to)) return to.peer->post(envelope, pending, past_hard_limit);
+                              bool past_hard_limit, const Streams* streams) {
+  if (is_clear(to)) return to.peer->post(envelope, pending, past_hard_limit, streams);
   std::unique_lock lock(mutex_);
-  if (Peer* peer = clear_way(to)) return peer->post(envelope, pending, past_hard_limit);
+  if (Peer* peer = clear_way(to)) return peer->post(envelope, pending, past_hard_limit, streams);
 
   Parking& parking = to.unresolved && to.unresolved->overdue ? to.unresolved->parked : parked_;
   const QueueLimit& hard = runtime_->options().hard_limit;
@@ -53,6 +53,7 @@ PostResult ResolveQueue::post(const Destination& to, wire::Envelope& envelope, c
     to.unresolved->sought = true;
   }
   ParkedEnvelope entry{.destination = to, .pending = pending};
+  if (streams != nullptr) entry.streams = *streams;
   wire::write_envelope(entry.envelope, envelope);
   parking.push_back(std::move(entry));
   busy_ = !parked_.empty();
@@ -179,7 +180,7 @@ void ResolveQueue::pass_on(ParkedEnvelope entry, Peer& peer, Failures& failures)
   if (entry.session) return void(peer.post_in_session(*entry.session, envelope, entry.importance, true));
   if (envelope.time_left_ms != 0)
     envelope.time_left_ms = wire::to_milliseconds(entry.pending->deadline() - runtime_->now());
-  PostResult posted = peer.post(envelope, entry.pending, true);
+  PostResult posted = peer.post(envelope, entry.pending, true, entry.streams.empty() ? nullptr : &entry.streams);
   if (posted.refusal) failures.emplace_back(std::move(entry), std::move(*posted.refusal));
 }
 

@@ -15,6 +15,7 @@ struct ParkedEnvelope {
   Destination destination;
   wire::Buffer envelope;
   std::shared_ptr<Pending> pending;
+  Streams streams = {};
   std::optional<std::uint64_t> session = {};  ///< If it is for that one only.
   Importance importance = Importance::mail;
 
@@ -46,7 +47,7 @@ class ResolveQueue {
       : runtime_(std::move(runtime)), commands_(std::move(commands)) {}
 
   PostResult post(const Destination& to, wire::Envelope& envelope, const std::shared_ptr<Pending>& pending,
-                  bool past_hard_limit);
+                  bool past_hard_limit, const Streams* streams = nullptr);
   /// As Peer's, for what must not overtake what is parked.
   void post_in_session(const std::shared_ptr<Peer>& peer, std::uint64_t session, wire::Envelope& envelope,
                        Importance importance);

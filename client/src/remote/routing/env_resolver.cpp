@@ -1,7 +1,5 @@
 #include "remote/routing/env_resolver.hpp"
 
-#include "text.hpp"
-
 namespace askbus::detail {
 namespace {
 

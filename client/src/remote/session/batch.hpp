@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "relaxed_atomic.hpp"
-#include "wire/envelope.hpp"
 #include "wire/frame.hpp"
+#include "wire/streams.hpp"
 
 namespace askbus::detail {
 
@@ -47,9 +47,14 @@ inline bool is_answer(const wire::Envelope& envelope) {
   return envelope.kind == wire::Kind::reply || envelope.kind == wire::Kind::error;
 }
 
+/// Whether it has no route, so that Envelope::flow says where it belongs.
+inline bool names_its_flow(const wire::Envelope& envelope) {
+  return is_answer(envelope) || wire::is_from_writer(envelope.kind);
+}
+
 /// The envelopes of one frame.
 struct Batch {
-  /// The answers from that envelope on have this flow. Before the first mark it is 0.
+  /// The answers and items from that envelope on have this flow. Before the first mark it is 0.
   struct Mark {
     std::size_t envelope;
     std::uint64_t flow;
@@ -68,7 +73,7 @@ struct Batch {
   void add(const wire::Envelope& envelope, Importance its_importance = Importance::mail) {
     const std::size_t before = bytes.size();
     try {
-      if (is_answer(envelope) && envelope.flow != (marks.empty() ? 0 : marks.back().flow))
+      if (names_its_flow(envelope) && envelope.flow != (marks.empty() ? 0 : marks.back().flow))
         marks.push_back({count, envelope.flow});
       wire::write_envelope(bytes, envelope);
       if (has_receipt(envelope)) receipts.ids.push_back(envelope.id);

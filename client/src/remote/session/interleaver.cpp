@@ -53,8 +53,9 @@ void Interleaver::add(Batch batch, std::uint64_t number) {
 }
 
 Interleaver::Place Interleaver::place_of(const wire::Envelope& envelope, FlowId of_answers) {
-  if (is_answer(envelope)) return {of_answers, of_answers == last_of_all};
-  if (envelope.kind == wire::Kind::dead_letter) return {notices};
+  if (names_its_flow(envelope)) return {of_answers, of_answers == last_of_all};
+  const bool is_from_reader = envelope.kind == wire::Kind::credit || envelope.kind == wire::Kind::drop;
+  if (envelope.kind == wire::Kind::dead_letter || is_from_reader) return {notices};
   if (envelope.kind == wire::Kind::cancel) return may_hold_ask(envelope.id) ? Place{last_of_all, true} : Place{notices};
 
   const std::string_view target = envelope.route.target;

@@ -366,7 +366,7 @@ wire::SessionHeader Session::header(std::uint64_t flags) const {
       .flags = leaving_ ? flags | Header::goodbye : flags,
       .sequence = last_sent(),
       .ack = received_,
-      .features = wire::vouching | wire::pieces | wire::shortcuts_if(options_.shortcuts),
+      .features = wire::vouching | wire::pieces | wire::streams | wire::shortcuts_if(options_.shortcuts),
       .heartbeat_ms = (flags & (Header::probe | Header::answer)) != 0 ? wire::to_milliseconds(options_.heartbeat) : 0};
 }
 

@@ -123,7 +123,7 @@ void SessionDriver::settle() {
   const TimePoint alive = session_.liveness().witness() ? now_ : session_.liveness().last_known_alive();
   sender_.settle(ending.reworded(text, ending.may_have_run()), inbound_ ? std::optional(alive) : std::nullopt);
   if (!inbound_) return;
-
+  inbound_->end_streams(ending.reworded(text, true));
   runtime_.log().info("the session with env ", quote(peer_->name()), " has ended: ", text);
   runtime_.counters().sessions.remove(peer_->name(), peer_->incarnation());
   for (auto* const each : around_.listeners)
@@ -157,6 +157,7 @@ void SessionDriver::opened(const wire::SessionHeader& header) {
   const EnvId env{
       .name = peer_->name(), .incarnation = peer_->incarnation(), .address = checked_address(header.address)};
   peer_->learn_address(env.address);
+  if (!session_.peer_has(wire::streams)) peer_->refuse_streams();
 
   const InboundDispatcher::WayBack way_back{
       .send_control = [this](const wire::Envelope& envelope) { sender_.send_control(envelope, now_); },

@@ -92,7 +92,7 @@ void SessionSender::send_now(Batch batch, TimePoint now, bool more_follows) {
   }
 }
 
-bool SessionSender::refuse_if_oversized(const Batch& batch, TimePoint now) {
+bool SessionSender::refuse_if_oversized(Batch& batch, TimePoint now) {
   if (batch.size() <= largest_batch(0) || batch.size() <= largest_batch(largest_body())) return false;
   const std::size_t limit = largest_body();
   const std::string whose =
@@ -100,6 +100,13 @@ bool SessionSender::refuse_if_oversized(const Batch& batch, TimePoint now) {
   const Error why(ErrorCode::too_large,
                   concat("the body is over the limit of ", format_size(limit), " of ", whose, " (max_message_size)"));
   for (wire::EnvelopeReader envelope(batch.bytes.view()); envelope.next();) {
+    for (std::uint64_t index = 0; index < envelope->streams.count; ++index) {
+      if (const auto stream = peer_.take_export(envelope->streams.first + index)) stream->release();
+    }
+    if (envelope->kind == wire::Kind::item) {
+      batch = end_in_place_of(*envelope, batch.marks.front().flow, why);
+      return false;
+    }
     if (envelope->kind == wire::Kind::reply) {
       const wire::Buffer failure =
           wire::encode_failure(why.reworded(concat("its reply could not be sent: ", why.what()), true));
@@ -117,6 +124,16 @@ bool SessionSender::refuse_if_oversized(const Batch& batch, TimePoint now) {
   return true;
 }
 
+// So that it stays behind the items before it.
+Batch SessionSender::end_in_place_of(const wire::Envelope& item, FlowId flow, const Error& why) const {
+  if (const auto stream = peer_.take_export(item.id)) stream->release();
+  const wire::Buffer failure =
+      wire::encode_failure(why.reworded(concat("an item could not be sent: ", why.what()), true));
+  Batch end;
+  end.add({.kind = wire::Kind::end, .id = item.id, .type = wire::failed_end, .body = failure.view(), .flow = flow});
+  return end;
+}
+
 void SessionSender::settle(const Error& why, std::optional<TimePoint> heard) {
   const Error did_not_run = why.reworded(why.what(), false);
   const std::vector<Batch> unacknowledged = session_.take_unacknowledged();
@@ -130,6 +147,7 @@ void SessionSender::settle(const Error& why, std::optional<TimePoint> heard) {
   for (const Batch& batch : interleaved) give_up(batch, leftovers.asks, did_not_run);
   for (const Batch& batch : leftovers.unsent) give_up(batch, leftovers.asks, did_not_run);
   for (const auto& [id, ask] : leftovers.asks) ask->fail(why.reworded(why.what(), true));
+  for (const auto& stream : leftovers.streams) stream->release();
   if (!leftovers.listener) return;
   leftovers.listener->ended({.why = did_not_run,
                              .said_goodbye = session_.peer_has_left(),

@@ -38,7 +38,8 @@ class SessionSender {
   [[nodiscard]] bool wants_more() const;
   void tell_peer();
   void send_now(Batch batch, TimePoint now, bool more_follows);
-  bool refuse_if_oversized(const Batch& batch, TimePoint now);
+  bool refuse_if_oversized(Batch& batch, TimePoint now);
+  [[nodiscard]] Batch end_in_place_of(const wire::Envelope& item, FlowId flow, const Error& why) const;
   void give_up(const Batch& batch, Outbox::Asks& asks, const Error& why) const;
   [[nodiscard]] std::size_t frame_size() const;
   [[nodiscard]] std::size_t largest_body() const;

@@ -4,5 +4,6 @@
 #include <askbus/askbus.hpp>
 #include <askbus/testkit/captured_log.hpp>
 #include <askbus/testkit/probe.hpp>
+#include <askbus/testkit/test_cluster.hpp>
 #include <askbus/testkit/test_env.hpp>
 #include <askbus/testkit/unexpected.hpp>

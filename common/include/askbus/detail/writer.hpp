@@ -73,6 +73,14 @@ class Writer {
     put(Head{0xc7, 1, 12}, Head{0xff, 4, nanoseconds}, Head{static_cast<unsigned>(bits >> 56U), 7, bits});
   }
 
+  /// Returns where its bytes are to go.
+  char* binary_to_fill(std::size_t size) {
+    put(Head::binary(size));
+    return out_.extend(size);
+  }
+
+  void extension(std::uint8_t type, std::uint8_t value) { put(Head{0xd4, 2, (unsigned{type} << 8U) | value}); }
+
   /// Heads, and bytes as they are.
   template <class... Pieces>
   void put(Pieces... pieces) {

@@ -30,6 +30,7 @@ class TestEnv : public RpcEnv {
   TestEnv(EnvOptions options, std::shared_ptr<ManualEngine> engine);
 
   std::shared_ptr<ManualEngine> engine_;
+  std::shared_ptr<void> stepped_here_;
 };
 
 }  // namespace askbus::testkit
