@@ -61,10 +61,11 @@ void Service::drop_local(const GroupMember& member) {
 bool Service::can_choose(const Preference& preference) {
   if (known()) return true;
   if (!had_news_ && !failure()) return false;
+  const bool had_a_list = had_a_list_;  // Before the snapshot, which may otherwise be older than that list.
   const std::shared_ptr<const Members> members = snapshot();
   if (!preference.key) return std::ranges::any_of(*members, [&](const auto& each) { return suits(each, preference); });
   const std::shared_ptr<Member> owner = owner_of(*preference.key, *members);
-  return had_a_list_ && owner && !owner->lapsed;
+  return had_a_list && owner && !owner->lapsed;
 }
 
 std::shared_ptr<Member> Service::choose(const Preference& preference) {
@@ -261,7 +262,10 @@ void Service::observe(Observer observer) {
 // One that waits for a change outlasts an outage, and hears of the members that are lost in it.
 bool Service::answers(const Observer& observer) {
   const auto& [key, unlike, any_will_do] = observer.question;
+  // All before the snapshot, which may otherwise be older than what they vouch for.
   const bool is_whole = known();
+  const bool had_a_list = had_a_list_;
+  const bool had_news = had_news_;
   Refs refs;
   const std::shared_ptr<const Members> members = key ? std::make_shared<Members>(candidates(key)) : snapshot();
   for (const auto& member : *members) {
@@ -269,7 +273,7 @@ bool Service::answers(const Observer& observer) {
   }
   const std::optional<Error> why = failure();
   const bool is_enough =
-      is_whole || (had_a_list_ && unlike) || ((had_a_list_ || (any_will_do && (had_news_ || why))) && !refs.empty());
+      is_whole || (had_a_list && unlike) || ((had_a_list || (any_will_do && (had_news || why))) && !refs.empty());
   if (why && (refused_ || (!is_enough && !unlike))) {
     observer.answer->fail(*why);
     return true;
