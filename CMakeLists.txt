@@ -4,6 +4,7 @@ project(askbus VERSION 0.1.0 DESCRIPTION "An actor and RPC message bus for C++20
 option(ASKBUS_BUILD_PROGRAMS "Build askbus-broker and askbus" ${PROJECT_IS_TOP_LEVEL})
 option(ASKBUS_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ASKBUS_BUILD_TESTS "Build the tests, which need the programs and the examples" OFF)
+option(ASKBUS_BUILD_PYTHON "Build the Python package, into python/ in the build tree" OFF)
 option(ASKBUS_INSTALL "Install the libraries, and build them even if nothing links them" ${PROJECT_IS_TOP_LEVEL})
 option(ASKBUS_UNITY_BUILD "Compile the library in a few large files, which is faster from cold" ON)
 

@@ -7,6 +7,7 @@
 
 namespace askbus {
 namespace detail {
+struct Embedding;
 struct EnvParts;
 class Wiring;
 }  // namespace detail
@@ -19,6 +20,8 @@ class RpcEnv {
 
   /// For test kits and simulations, which bring their own clock, executor and network.
   RpcEnv(EnvOptions options, const detail::EnvParts& parts);
+  /// For bindings of other languages. It returns at once.
+  RpcEnv(EnvOptions options, const detail::Embedding& embedding);
 
   /// Shuts down and waits for that. It must not run on one of this env's own threads.
   ~RpcEnv();

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <vector>
 
 namespace askbus {
@@ -25,7 +26,7 @@ struct Backoff {
 
 struct Supervision {
   struct Rule {
-    bool (*matches)(const std::exception&);
+    std::function<bool(const std::exception&)> matches;
     Directive directive;
   };
 

@@ -45,8 +45,9 @@ void Coroutines::suspend(CoroutineCall& call, const std::shared_ptr<Pending>& pe
   pending->then_on(cell_.shared_from_this(), make_job([this, &call, coroutine] { resume(call, coroutine); }));
   call.awaited = pending;
   if (is_oldest(call)) show_oldest();
-  if (call.interrupted) pending->cancel(interruption);
-  if (call.kind == CoroutineCall::Kind::producer && !call.context.reply_to->add_dependent(pending))
+  if (call.interrupted && !pending->is_cleanup()) pending->cancel(interruption);
+  if (call.kind == CoroutineCall::Kind::producer && !pending->is_cleanup() &&
+      !call.context.reply_to->add_dependent(pending))
     pending->cancel(desertion);
   if (!blocks_mail(call)) return;
   pending->fail_if_waiting_on(cell_);

@@ -18,4 +18,12 @@ struct EnvParts {
   std::uint64_t incarnation = 0;
 };
 
+/// What an env needs to be a guest of an event loop, which must never wait for it.
+struct Embedding {
+  /// Runs the callbacks for dead letters, in place of the pool.
+  std::shared_ptr<Executor> callbacks;
+  /// Not yet started. It ends as the usual constructor would have.
+  std::shared_ptr<Pending> registered;
+};
+
 }  // namespace askbus::detail

@@ -11,7 +11,15 @@ namespace askbus {
 using namespace detail;  // NOLINT(*-using-namespace): it calls on them all
 
 RpcEnv::RpcEnv(EnvOptions options) : wiring_(std::make_unique<Wiring>(*this, std::move(options), nullptr)) {
-  wiring_->connect();
+  const auto registered = std::make_shared<PendingReply<void>>();
+  wiring_->connect(registered);
+  const Scoped blocking(this_thread().may_block, true);
+  if (const Result<void> result = Future<void>(registered).result(); !result) throw Error(result.error());
+}
+
+RpcEnv::RpcEnv(EnvOptions options, const Embedding& embedding)
+    : wiring_(std::make_unique<Wiring>(*this, std::move(options), nullptr, embedding.callbacks)) {
+  wiring_->connect(embedding.registered);
 }
 
 RpcEnv::RpcEnv(EnvOptions options, const EnvParts& parts)

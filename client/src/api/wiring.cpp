@@ -12,7 +12,7 @@ namespace askbus::detail {
 
 void print_to_stderr(const std::string& line) { std::fputs(("askbus: " + line + "\n").c_str(), stderr); }
 
-Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
+Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts, std::shared_ptr<Executor> callbacks) {
   const auto mounts = std::make_shared<Mounts>();
   if (parts == nullptr) {
     const auto lease = std::make_shared<PollLease>();
@@ -38,14 +38,15 @@ Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts) {
   outbound.extensions.push_back(groups.get());
   refs = std::make_shared<RefProvider>(runtime, mounts, outbound.transport, groups);
   refs->serve_binds();
-  start_system_endpoints();
+  start_system_endpoints(std::move(callbacks));
 }
 
-void Wiring::start_system_endpoints() {
+void Wiring::start_system_endpoints(std::shared_ptr<Executor> callbacks) {
   for (const std::string_view type :
        {identify_type, Inspect::askbus_type_name(), drain_type, reserve_type, files::type_prefix})
     runtime->dead_letters().exempt(type);
-  dead_letters_ = dispatcher->spawn(*dispatcher->system(), {.name = "dead-letters"}, Dispatcher::plain_endpoint());
+  dead_letters_ = dispatcher->spawn(*dispatcher->system(), {.name = "dead-letters"}, Dispatcher::plain_endpoint(),
+                                    std::move(callbacks));
   runtime->dead_letters().run_callbacks_on(dead_letters_);
   start_lookup_endpoint(*dispatcher, refs->mounts);
   start_inspector(*dispatcher);
@@ -58,19 +59,16 @@ void Wiring::start_system_endpoints() {
   ended_ = when_ended(dispatcher->system(), forever);
 }
 
-void Wiring::connect() {
+void Wiring::connect(const std::shared_ptr<Pending>& registered) {
   const bool waits = !runtime->options().brokers.empty() && !runtime->options().connect_in_background;
-  const auto registered =
-      waits ? make_promise(dispatcher->system(), concat("env ", quote(runtime->id().name)), forever) : nullptr;
+  Pending::start(registered, dispatcher->system(), concat("env ", quote(runtime->id().name)), forever);
   try {
-    poll_loop_->start(registered);
+    poll_loop_->start(waits ? registered : nullptr);
   } catch (...) {
     poll_loop_ = nullptr;  // Which closes the transport, so that the shutdown does not wait for that.
     throw;
   }
-  if (!waits) return;
-  const Scoped blocking(this_thread().may_block, true);
-  if (const Result<void> result = Future<void>(registered).result(); !result) throw Error(result.error());
+  if (!waits) registered->reply({});
 }
 
 void Wiring::shutdown() {

@@ -12,13 +12,13 @@ namespace askbus::detail {
 class Wiring {
  public:
   /// With no `parts`, it has real threads and sockets.
-  Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts);
+  Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts, std::shared_ptr<Executor> callbacks = nullptr);
   ~Wiring() { finish(); }
   Wiring(const Wiring&) = delete;
   Wiring& operator=(const Wiring&) = delete;
 
-  /// Starts the poll loop, and waits for a broker if the options say so.
-  void connect();
+  /// Starts the poll loop, and `registered`, which waits for a broker if the options say so.
+  void connect(const std::shared_ptr<Pending>& registered);
   void shutdown();
 
   /// Shuts down, and waits for the last endpoint and thread to end.
@@ -34,7 +34,7 @@ class Wiring {
   std::shared_ptr<Pending> terminated;
 
  private:
-  void start_system_endpoints();
+  void start_system_endpoints(std::shared_ptr<Executor> callbacks);
 
   std::shared_ptr<const Interceptors> interceptors_;
   std::shared_ptr<Cell> dead_letters_;

@@ -12,9 +12,6 @@
 namespace askbus::detail {
 namespace {
 
-/// The msgpack extension whose one byte is the index of a stream.
-constexpr std::uint8_t stream_extension = 1;
-
 struct RefData {
   std::string env;
   std::uint64_t incarnation = 0;

@@ -83,6 +83,8 @@ class IdleStrategy {
   /// In place of spin(), and after a sleep.
   void skip_spin() { policy_.begin(); }
   void woke() { policy_.woke(); }
+  /// The last spin() was broken off for something other than work, and the next is more of the same wait.
+  void go_on() { policy_.go_on(); }
 
   /// After a full turn. What it has sent so far leaves now, so that the other env works on that meanwhile.
   void between_turns(IdleHook& hook) {

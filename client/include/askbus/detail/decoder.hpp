@@ -45,6 +45,11 @@ class Decoder {
   [[nodiscard]] Reader& in() { return in_; }
   void read_part(Place place) { place.read(*this, place.value); }
   std::shared_ptr<StreamHandle> read_stream();
+  struct Timestamp {
+    std::int64_t seconds;
+    std::int64_t nanoseconds;
+  };
+  Timestamp read_timestamp();
   [[nodiscard]] Runtime& runtime() const;
   [[noreturn]] static void fail(const std::string& problem);
 
@@ -61,10 +66,6 @@ class Decoder {
     std::size_t index;
   };
   __extension__ using Int128 = __int128;
-  struct Timestamp {
-    std::int64_t seconds;
-    std::int64_t nanoseconds;
-  };
 
   void read(RpcEndpointRef& ref);
   void read(std::string& text) { text = in_.bytes(); }
@@ -214,7 +215,6 @@ class Decoder {
   std::uint64_t read_integer(std::int64_t least, std::uint64_t most);
   float read_float();
   double read_double();
-  Timestamp read_timestamp();
   msgpack::object_handle unpack_next();
 
   [[noreturn]] static void too_deep();

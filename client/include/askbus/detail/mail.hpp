@@ -25,6 +25,8 @@ struct Origin;
 
 /// The streams of an encoded body, which has only their indexes.
 using Streams = std::vector<std::shared_ptr<StreamHandle>>;
+/// The msgpack extension whose one byte is such an index.
+inline constexpr std::uint8_t stream_extension = 1;
 
 /// What compiled code needs to know of a message's or a reply's type.
 struct Type {

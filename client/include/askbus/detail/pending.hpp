@@ -94,6 +94,8 @@ class Pending : public FutureState, public TimerTask {
   /// Whether it may end only when some endpoint takes mail, unlike a delay.
   [[nodiscard]] virtual bool needs_an_answer() const { return true; }
 
+  /// Whether it waits for cancelled work to end, so that cancelling it would gain nothing.
+  [[nodiscard]] virtual bool is_cleanup() const { return false; }
   /// Those of a when_all.
   [[nodiscard]] virtual std::span<const std::shared_ptr<Pending>> parts() const { return {}; }
 
