@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the packages of packages.txt that are missing: install-deps.sh [build] [package] [test] [lint] [bench]
+# Installs the packages of packages.txt that are missing: install-deps.sh [build] [python] [package] [test] [lint] [bench]
 set -euo pipefail
 
 purposes=" ${*:-build} "

@@ -40,13 +40,12 @@ add_subdirectory(compile)
 add_subdirectory(simulation)
 add_subdirectory(fuzz)
 add_subdirectory(system)
+add_subdirectory(python)
 add_subdirectory(deploy)
 add_subdirectory(bench)
 
 # Sanitizers add nothing to what these show.
 if(NOT sanitized)
-  # The distribution's Python comes first, since that is the one that has its packages.
-  find_program(ASKBUS_PYTHON python3 HINTS /usr/bin REQUIRED)
-  add_subdirectory(docs)
+    add_subdirectory(docs)
   add_subdirectory(protocol)
 endif()

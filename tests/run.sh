@@ -16,7 +16,7 @@ while (($#)); do
   shift
 done
 
-deploy/install-deps.sh build test
+deploy/install-deps.sh build python test
 cmake --preset "$preset" --log-level=WARNING -DASKBUS_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR="${CI:-OFF}" >/dev/null
 cmake --build --preset "$preset" --parallel "$(nproc)"
 

@@ -1,13 +1,13 @@
 # The C++ in README.md and docs/. blocks.py cuts it out, and the files here put around each block what it needs.
 set(blocks ${CMAKE_CURRENT_BINARY_DIR}/blocks)
-set(blocks_py ${ASKBUS_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/blocks.py)
+set(blocks_py ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/blocks.py)
 file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} ${PROJECT_SOURCE_DIR}/README.md blocks.py)
 execute_process(COMMAND ${blocks_py} extract ${PROJECT_SOURCE_DIR} ${blocks} COMMAND_ERROR_IS_FATAL ANY)
 
 add_test(NAME Docs.EveryBlockIsCompiled COMMAND ${blocks_py} check ${PROJECT_SOURCE_DIR})
 add_test(NAME Docs.NoBlockSlipsThrough COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER}
-                                               ${ASKBUS_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/blocks_test.py)
+                                               ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/blocks_test.py)
 if(NOT "${CMAKE_CURRENT_SOURCE_DIR}/" MATCHES "${ASKBUS_TEST_FILES}")
   return()
 endif()

@@ -25,8 +25,26 @@ int read_in_order(Stream<std::string>& tokens, const std::string& prompt, int fi
   return first;
 }
 
-/// By whether the envs may take shortcuts.
-class Model : public testing::TestWithParam<bool> {
+struct Setting {
+  std::string name;
+  bool shortcuts;
+  Words worker = {program("model-worker")};
+  Words client = {program("model-client")};
+
+  friend std::ostream& operator<<(std::ostream& out, const Setting& setting) { return out << setting.name; }
+};
+
+std::vector<Setting> settings() {
+  std::vector<Setting> all{{"brokered", false}, {"shortcuts", true}};
+#ifdef PYTHON
+  const Words python{"env", "PYTHONPATH=" PYTHONPATH, PYTHON, "-B"};
+  all.push_back({"python", true, python + Words{"client/examples/model/worker.py"},
+                 python + Words{"client/examples/model/client.py"}});
+#endif
+  return all;
+}
+
+class Model : public testing::TestWithParam<Setting> {
  protected:
   /// Threads that read one short stream after another, and expect each to be whole.
   class Load {
@@ -69,10 +87,12 @@ class Model : public testing::TestWithParam<bool> {
     return process;
   }
 
-  Process& start_worker() { return serve({program("model-worker"), "8"}); }
+  Process& start_worker() { return serve(GetParam().worker + Words{"8"}); }
+  Process& start_client(const Words& arguments) { return start(GetParam().client + arguments); }
 
   static Words broker_at(const std::string& address) {
-    return Words{program("askbus-broker"), "--listen", address} + (GetParam() ? Words() : Words{"--no-shortcuts"});
+    return Words{program("askbus-broker"), "--listen", address} +
+           (GetParam().shortcuts ? Words() : Words{"--no-shortcuts"});
   }
 
   Selection as(const std::string& tenant) {
@@ -86,14 +106,13 @@ class Model : public testing::TestWithParam<bool> {
   RpcEnv env{{.brokers = {address}, .log = no_log}};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Model, testing::Bool(),
-                         [](const auto& test) { return test.param ? "shortcuts" : "brokered"; });
+INSTANTIATE_TEST_SUITE_P(, Model, testing::ValuesIn(settings()), testing::PrintToStringParamName());
 
 TEST_P(Model, StreamsTokensToATenantAndRefusesAStranger) {
   Process& worker = start_worker();
-  EXPECT_EQ(finish(start({program("model-client"), "acme", "hi", "3", "1"})), printed("hi-0\nhi-1\nhi-2\n"));
+  EXPECT_EQ(finish(start_client({"acme", "hi", "3", "1"})), printed("hi-0\nhi-1\nhi-2\n"));
   EXPECT_EQ(worker.next_line(), "acme complete");
-  EXPECT_THAT(finish(start({program("model-client"), "evil", "hi", "3", "1"})), fails(1, "unknown_tenant"));
+  EXPECT_THAT(finish(start_client({"evil", "hi", "3", "1"})), fails(1, "unknown_tenant"));
 }
 
 TEST_P(Model, AClientThatLeavesStopsItsWorker) {
@@ -109,7 +128,7 @@ TEST_P(Model, AClientThatLeavesStopsItsWorker) {
     figure("until the worker has stopped", std::chrono::steady_clock::now() - left, 50ms);
   }
 
-  Process& killed = start({program("model-client"), "acme", "long", "1000000", "20"});
+  Process& killed = start_client({"acme", "long", "1000000", "20"});
   killed.next_line();
   killed.signal(SIGKILL);
   EXPECT_EQ(line_with(worker, "acme"), "acme cancelled");
@@ -156,7 +175,7 @@ TEST_P(Model, AGatewayThatIsReplacedFinishesTheStreamsThatPassThroughIt) {
 
 TEST_P(Model, TheStreamsOfAWorkerThatIsKilledEndInAnError) {
   const Process& worker = start_worker();
-  Process& client = start({program("model-client"), "acme", "long", "1000000", "5"});
+  Process& client = start_client({"acme", "long", "1000000", "5"});
   Stream<std::string> tokens = as("acme").ask<Generate>("long", 1'000'000, 5).get();
   client.next_line();
   worker.signal(SIGKILL);

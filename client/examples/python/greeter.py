@@ -12,25 +12,25 @@ import sys
 import threading
 from contextlib import closing
 
-import askbus
+import minimal_client
 
 BROKER = os.environ.get("ASKBUS_BROKER", "127.0.0.1:7450")
 
 
 def ask(server: str, name: str) -> None:
-    with closing(askbus.Env(f"python-{os.getpid()}", BROKER, {})) as env:
+    with closing(minimal_client.Env(f"python-{os.getpid()}", BROKER, {})) as env:
         print(env.ask(server, "/user/greeter", "hello.Greet", {"name": name}))
 
 
 def serve(name: str) -> None:
-    greeter: askbus.Endpoint = {
+    greeter: minimal_client.Endpoint = {
         "hello.Greet": lambda greet: "Hello, " + greet["name"],
         "hello.Note": lambda note: print(repr(note["text"]), flush=True),
     }
     stop = threading.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
-    with closing(askbus.Env(name, BROKER, {"/user/greeter": greeter})) as env:
+    with closing(minimal_client.Env(name, BROKER, {"/user/greeter": greeter})) as env:
         print("ready", name, file=sys.stderr)
         env.run_until(stop.is_set)
 
@@ -44,5 +44,5 @@ try:
         case _:
             print(__doc__, end="", file=sys.stderr)
             sys.exit(2)
-except (askbus.Error, ConnectionError) as error:
+except (minimal_client.Error, ConnectionError) as error:
     sys.exit(f"greeter.py: {error}")

@@ -7,7 +7,7 @@ from ._events import Census, DeadLetter, EnvId, Missed, PoisonPill, Progress, Se
 from ._files import FileServer, file_uri
 from ._handlers import handler
 from ._reply import Reply
-from ._native import Timer
+from ._native import Timer, printable
 from ._options import Directive, Keys, Permit, QueueLimit, Supervision, generate_keys
 from ._schema import Request, message
 from ._values import Extension, Microseconds, Milliseconds, Pairs, Timestamp
@@ -19,7 +19,7 @@ __all__ = [
     "Microseconds", "Milliseconds", "Missed", "Pairs", "Permit", "PoisonPill", "Progress", "QueueLimit", "Refusal",
     "Reply", "Request", "RpcEndpoint", "RpcEndpointRef", "RpcEnv", "Selection", "SessionInfo", "Stream",
     "StreamWriter", "Supervision", "Terminated", "Timer", "Timestamp", "file_uri", "generate_keys", "handler",
-    "make_stream", "message", "sync",
+    "make_stream", "message", "printable", "sync",
 ]
 
 _native.link(_link)

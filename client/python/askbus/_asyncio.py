@@ -128,13 +128,7 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
         """Shuts down: queued mail is handled, and what was sent is delivered. Returns as await_termination()."""
         if not self._core.is_open and not self._core.closed.done():
             return 0  # It is the parent's, of a fork().
-        try:
-            async with asyncio.timeout(self._core.shutdown_timeout):
-                await self._until_posted()
-        except TimeoutError:
-            pass
-        finally:
-            self.shutdown()
+        self.shutdown()
         return await self.await_termination()
 
     async def __aenter__(self) -> Self:
@@ -145,6 +139,8 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
 
     async def await_termination(self) -> int:
         """Waits until it has been shut down. Returns how many messages went undelivered in its life."""
+        if self._core.is_open and self._core.home.loop.is_closed():
+            self._core.home.move_to(asyncio.get_running_loop())
         return await asyncio.wrap_future(self._core.closed)
 
     async def run_until_signal(self) -> int:
@@ -170,7 +166,8 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
 
     async def flush(self) -> int:
         """Waits until all that was sent is in an inbox or has been given up. Gives the dead letters since the last."""
-        await self._until_posted()
+        for wait in self._core.native.until_posted(math.inf):
+            await wait.future()
         return await self._core.native.flush().future()
 
     async def fetch_file(self, uri: str, path: Path, *, overwrite: bool = True, on_progress: OnProgress = None) -> int:
@@ -187,9 +184,6 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
     async def list(self) -> Census[RpcEndpointRef]:
         """The envs, services and topics that the brokers know."""
         return Census(*await self._core.native.list(_STYLE).future())
-
-    async def _until_posted(self) -> None:
-        await loop_for(asyncio.get_running_loop()).until_posted(self._core.incarnation)
 
 
 class RpcEndpoint(BaseEndpoint[RpcEndpointRef, Selection]):

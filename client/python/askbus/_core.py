@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from . import _log, _native
 from ._loop import EventLoop, LoopThread
@@ -16,6 +17,8 @@ from ._loop import EventLoop, LoopThread
 _LAST_WAIT = 1  # For handlers that outlast a shutdown.
 
 _open: "set[Core]" = set()
+_waiting_for_signal: "set[Core]" = set()
+_signal_handlers: dict[int, Any] = {}  # Those from before that.
 
 
 class Core:
@@ -28,12 +31,11 @@ class Core:
         except BaseException:
             self._stop_thread()
             raise
-        self.name, self.incarnation, self.address = self.native.id()
+        self.name, self.address = self.native.id()
         self.closed: concurrent.futures.Future[int] = concurrent.futures.Future()
         self.closed.set_running_or_notify_cancel()  # So that no waiter can cancel it for the others.
         self._undelivered = 0
-        self.shutdown_timeout = min(options.shutdown_timeout, threading.TIMEOUT_MAX / 2)
-        self._longest_shutdown = self.shutdown_timeout + 2 * _LAST_WAIT
+        self._shutdown_timeout = min(options.shutdown_timeout, threading.TIMEOUT_MAX / 4)
         self._is_shutting_down = False
         self.native.terminated().then(self._on_terminated, self.home)
         _open.add(self)
@@ -45,14 +47,15 @@ class Core:
         return self in _open
 
     def shutdown(self) -> None:
-        """Any thread may call it, and a signal handler."""
+        """What waits for room leaves first. Any thread may call it, and a signal handler."""
         if self._is_shutting_down or not self.is_open:
             return
         self._is_shutting_down = True
-        if self.home.backlogs and not self.home.loop.is_closed():
-            self.home.loop.call_soon_threadsafe(self._shut_down_behind_backlogs)
-        else:
-            self.native.shutdown()
+        waits = self.native.until_posted(self._shutdown_timeout)
+        self._steps_to_shutdown = len(waits) + 1
+        self._take_step_to_shutdown()
+        for wait in waits:
+            wait.then(self._take_step_to_shutdown, self.home)
 
     @contextlib.contextmanager
     def shutting_down_on_signals(self) -> Iterator[None]:
@@ -62,32 +65,40 @@ class Core:
         def on_signal(*_: object) -> None:
             for number in numbers:
                 signal.signal(number, signal.SIG_DFL)
-            self.shutdown()
+            for core in list(_waiting_for_signal):
+                core.shutdown()
 
-        before = [signal.signal(number, on_signal) for number in numbers]
+        _signal_handlers.update({number: signal.signal(number, on_signal) for number in numbers
+                                 if number not in _signal_handlers})
+        _waiting_for_signal.add(self)
         try:
             yield
         finally:
-            for number, handler in zip(numbers, before):
-                signal.signal(number, handler)
+            _waiting_for_signal.discard(self)
+            if not _waiting_for_signal:
+                _restore_signal_handlers()
 
     def finish(self) -> None:
         """Blocks for a shutdown that has begun, and runs its loop for that if nobody else does."""
+        limit = 2 * (self._shutdown_timeout + _LAST_WAIT)
         if self._thread or self.home.loop.is_running():
-            concurrent.futures.wait([self.closed], self._longest_shutdown)
+            concurrent.futures.wait([self.closed], limit)
             return
         is_borrowed = not self.home.loop.is_closed()
         if not is_borrowed:
             self.home.move_to(asyncio.new_event_loop())
         loop = self.home.loop
-        loop.run_until_complete(asyncio.wait([asyncio.wrap_future(self.closed, loop=loop)],
-                                             timeout=self._longest_shutdown))
+        self.closed.add_done_callback(lambda _: loop.stop())
+        timer = loop.call_later(limit, loop.stop)
+        loop.run_forever()
+        timer.cancel()
         if not is_borrowed:
             loop.close()
 
-    def _shut_down_behind_backlogs(self) -> None:
-        self.home.post_backlogs(self.incarnation)
-        self.native.shutdown()
+    def _take_step_to_shutdown(self) -> None:
+        self._steps_to_shutdown -= 1
+        if self._steps_to_shutdown == 0:
+            self.native.shutdown()
 
     def _on_terminated(self) -> None:
         self._undelivered = self.native.undelivered()
@@ -127,8 +138,15 @@ def _close_with_process() -> None:
         util.Finalize(None, _close_all, exitpriority=0)
 
 
+def _restore_signal_handlers() -> None:
+    while _signal_handlers:
+        signal.signal(*_signal_handlers.popitem())
+
+
 def _forget_parents() -> None:
     _open.clear()
+    _waiting_for_signal.clear()
+    _restore_signal_handlers()
     _native.after_fork()
 
 

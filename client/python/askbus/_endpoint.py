@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 from . import _native
 from ._errors import Error, ErrorCode
 from ._events import EnvId, Terminated
-from ._handlers import native_class
+from ._handlers import in_style, native_class
 from ._loop import LoopThread
 from ._options import Supervision, native_supervision
 from ._targets import NO_BODY, BaseRef, BaseSelection, native_ref
@@ -145,7 +145,7 @@ class BaseEndpoint(Generic[Ref, Selection]):
             parts = (Terminated(parts[0], ErrorCode(parts[1]), parts[2]),)
         elif name in ("on_connected", "on_disconnected"):
             parts = (EnvId(*parts),)
-        return getattr(self, name)(*parts)
+        return in_style(self._STYLE, getattr(self, name))(*parts)
 
 
 def _build(core: Core, cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any],
@@ -162,15 +162,19 @@ def _build(core: Core, cls: Any, arguments: tuple[Any, ...], keywords: dict[str,
 def spawn(core: Core, parent: _native.Env | _native.Endpoint, style: _native.Style, cls: Any, name: str,
           arguments: tuple[Any, ...], keywords: dict[str, Any], reentrant: bool, own_thread: bool,
           allow_remote_stop: bool, supervision: Supervision | None) -> Any:
-    if not (isinstance(cls, type) and issubclass(cls, BaseEndpoint)):
+    if BaseEndpoint not in getattr(cls, "__mro__", ()):
         raise TypeError(f"expected a subclass of askbus.RpcEndpoint, found {cls!r}")
     if cls.__init__ is object.__init__ and (arguments or keywords):
         raise TypeError(f"{cls.__name__} takes no arguments, and was given {[*arguments, *keywords]}")
     described = native_class(cls, BaseEndpoint, cls._STYLE)
     own_thread = own_thread or cls._STYLE == _native.Style.blocking
-    options = _native.EndpointOptions(name, supervision and native_supervision(supervision, core.home), reentrant,
-                                      own_thread, allow_remote_stop)
+    options = _native.EndpointOptions(name, native_supervision(supervision, core.home) if supervision else None,
+                                      reentrant, own_thread, allow_remote_stop)
     thread = LoopThread(f"askbus-{name}") if own_thread else None
     on_end: Callable[[], None] = thread.stop if thread else lambda: None
-    return parent.spawn(options, described, functools.partial(_build, core, cls, arguments, keywords),
-                        thread.event_loop if thread else core.home, on_end, style)
+    build = in_style(cls._STYLE, functools.partial(_build, core, cls, arguments, keywords))
+    try:
+        return parent.spawn(options, described, build, thread.event_loop if thread else core.home, on_end, style)
+    except BaseException:
+        on_end()
+        raise

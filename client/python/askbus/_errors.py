@@ -74,10 +74,14 @@ def _as_answer(exception: BaseException) -> Error | None:
     return exception if isinstance(exception, Error) and exception._is_answer else None
 
 
+def _utf8(text: object) -> str:
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def describe_failure(exception: BaseException, place: str) -> tuple[str, str, str, str]:
     """The code, text and parts of a refusal. A crash has no code, and is logged."""
     if answer := _as_answer(exception):
-        return answer.code, str(answer), answer.refusal_code, answer.refusal_text
+        return answer.code, _utf8(str(answer)), _utf8(answer.refusal_code), _utf8(answer.refusal_text)
     logger.error("%s raised", place, exc_info=exception)
-    text = "".join(traceback.format_exception_only(exception)).strip()
-    return "", text.encode(errors="backslashreplace").decode(), "", ""
+    text = "".join(traceback.format_exception_only(type(exception), exception)).strip()
+    return "", _utf8(text), "", ""

@@ -1,5 +1,6 @@
 """Finds the handlers of an endpoint's class."""
 
+import asyncio
 import functools
 import inspect
 import typing
@@ -11,7 +12,6 @@ from . import _native
 from ._schema import schema_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Method = tuple[str, Callable[..., Any], _native.Schema, _native.Schema | None, bool]
 
 _MARK = "__askbus_handles__"
 _NETWORK_HOOKS = "on_connected", "on_disconnected", "on_network_error"
@@ -39,7 +39,24 @@ def handler(target: Any, /) -> Any:
     return functools.partial(mark, name=target) if isinstance(target, str) else mark(target, None)
 
 
-def _describe(function: Callable[..., Any], name: str | None) -> Method:
+def in_style(style: _native.Style, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Blocking code sees no running loop, since a library that it calls may want to run one."""
+    if style != _native.Style.blocking:
+        return function
+
+    def call(*arguments: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            return function(*arguments)
+        finally:
+            asyncio._set_running_loop(loop)
+
+    return call
+
+
+def _describe(function: Any, name: str | None) -> tuple[str, _native.Schema, _native.Schema | None, bool]:
+    """Its type name, the schemas of its message and reply, and whether it can be sent."""
     parameters = list(inspect.signature(function).parameters)
     if len(parameters) < 2:
         raise TypeError("a handler takes self and one message")
@@ -53,13 +70,13 @@ def _describe(function: Callable[..., Any], name: str | None) -> Method:
     if name is None and message.type:
         if yields and (message.reply is None or message.reply.kind not in (_native.Kind.stream, _native.Kind.any)):
             raise TypeError(f"it yields, so {message.name} needs `reply=askbus.Stream[...]`")
-        return message.type, function, message, message.reply, message.reply is None
+        return message.type, message, message.reply, message.reply is None
     if name is None and message.kind != _native.Kind.text:
         raise TypeError('annotate its parameter with an @askbus.message class, or write @askbus.handler("TYPE NAME")')
     if name is not None and not 0 < len(name.encode()) <= 255:
         raise TypeError("a type name is from 1 to 255 bytes long")
     reply = schema_for(hints.get("return", abc.Iterator if yields else Any))
-    return name or "string", function, message, reply, not yields
+    return name or "string", message, reply, not yields
 
 
 @functools.cache
@@ -67,12 +84,13 @@ def native_class(cls: type, base: type, style: _native.Style) -> _native.Endpoin
     """Raises TypeError, naming the method."""
     marks = {attribute: getattr(value, _MARK) for ancestor in reversed(cls.__mro__)
              for attribute, value in vars(ancestor).items() if inspect.isfunction(value) and hasattr(value, _MARK)}
-    methods: dict[str, Method] = {}
+    methods: dict[str, Any] = {}
     for attribute, name in marks.items():
         try:
-            method = _describe(getattr(cls, attribute), name)
-            if methods.setdefault(method[0], method) is not method:
-                raise TypeError(f"{method[0]} has a handler already")
+            type_name, *rest = _describe(function := getattr(cls, attribute), name)
+            if type_name in methods:
+                raise TypeError(f"{type_name} has a handler already")
+            methods[type_name] = (type_name, in_style(style, function), *rest)
         except TypeError as error:
             raise TypeError(f"{cls.__name__}.{attribute}: {error}") from None
     for hook in ("on_stop", "on_error"):

@@ -1,13 +1,12 @@
 """The event loops that askbus works on: the user's, and those of threads of its own."""
 
 import asyncio
+import contextlib
 import threading
 import weakref
 from contextvars import Context
-from typing import Any
 
 from . import _native
-from ._backlog import Backlog
 from ._log import logger
 from ._reply import Reply
 from ._runner import Runner
@@ -18,12 +17,16 @@ class EventLoop(_native.EventLoop):
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
-        self._context = Context()
-        self._backlogs: dict[tuple[int, str], Backlog] = {}
-        self._emptied: list[Reply[None]] = []
-        self.move_to(loop)
+        self._work_on(loop)
 
     def move_to(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Its own has closed. The handlers that were suspended there are cancelled."""
+        for task in asyncio.all_tasks(self.loop):
+            if isinstance(runner := task.get_coro(), Runner):
+                runner.cancel()
+        self._work_on(loop)
+
+    def _work_on(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         done: Reply[None] = Reply(loop=loop)
         done.set_result(None)
@@ -31,50 +34,11 @@ class EventLoop(_native.EventLoop):
         Context().run(loop.add_reader, self.fileno(), self.run)
         _known[id(loop)] = self
 
-    def enter_task(self) -> Runner:
-        runner = Runner()
-        runner.task = asyncio.Task(runner, loop=self.loop, name="askbus", context=self._context)
-        asyncio._enter_task(self.loop, runner.task)
-        return runner
-
-    def leave_task(self, task: "asyncio.Task[None]") -> None:
-        asyncio._leave_task(self.loop, task)
-
     def pause(self) -> Reply[None]:
         """Completes in the loop's next round."""
         paused: Reply[None] = Reply(loop=self.loop)
         self.loop.call_soon(_complete, paused)
         return paused
-
-    def park(self, post: _native.Parked) -> Reply[Any]:
-        """Posts it behind those that wait for the same target."""
-        key = post.key()
-        if key not in self._backlogs:
-            self._backlogs[key] = Backlog(self, lambda: self._forget(key))
-            self.backlogs = len(self._backlogs)
-        reply = self._backlogs[key].add(post)
-        return self.go_on() if reply.done() and reply.exception() is None else reply
-
-    def has_backlog(self, incarnation: int) -> bool:
-        return any(env == incarnation for env, _ in self._backlogs)
-
-    async def until_posted(self, incarnation: int) -> None:
-        """Until no message of that env waits here."""
-        while self.has_backlog(incarnation):
-            self._emptied.append(emptied := Reply())
-            await emptied
-
-    def post_backlogs(self, incarnation: int) -> None:
-        """Whether or not there is room."""
-        for (env, _), backlog in list(self._backlogs.items()):
-            if env == incarnation:
-                backlog.advance(TimeoutError())
-
-    def _forget(self, key: tuple[int, str]) -> None:
-        del self._backlogs[key]
-        self.backlogs = len(self._backlogs)
-        while self._emptied:
-            _complete(self._emptied.pop())
 
 
 _known: "weakref.WeakValueDictionary[int, EventLoop]" = weakref.WeakValueDictionary()
@@ -99,7 +63,8 @@ class LoopThread:
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
     def stop(self) -> None:
-        self.event_loop.loop.call_soon_threadsafe(_complete, self._stopped)
+        with contextlib.suppress(RuntimeError):  # It has stopped already.
+            self.event_loop.loop.call_soon_threadsafe(_complete, self._stopped)
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self.event_loop.loop) as runner:

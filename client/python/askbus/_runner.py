@@ -12,22 +12,25 @@ from ._reply import Reply
 class Runner(Coroutine[Any, Any, None]):
     """What a task runs: nothing, unless it adopts a coroutine that has taken its first step without it."""
 
-    task: "asyncio.Task[None] | None" = None
     _coroutine: Coroutine[Any, Any, Any] | None = None
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.task: Any = asyncio.Task(self, loop=loop, name="askbus")
 
     def adopt(self, coroutine: Coroutine[Any, Any, Any], awaited: Any, context: Context,
               continuation: _native.Continuation) -> None:
-        self._coroutine = coroutine
         self._first = [awaited]
         self._context = context
         self._continuation = continuation
+        self._coroutine = coroutine
+        self.task.add_done_callback(self._give_up)  # An interrupt can end it in this class's own code.
 
     def cancel(self) -> None:
-        assert self.task is not None
         if not self.task.get_loop().is_closed():
             self.task.cancel()
         else:
-            self._end(None, asyncio.CancelledError())
+            self.task._log_destroy_pending = False
+            self._give_up()
 
     def send(self, value: Any) -> Any:
         if self._coroutine is None:
@@ -43,7 +46,10 @@ class Runner(Coroutine[Any, Any, None]):
         if self._first and asyncio.isfuture(self._first[0]) and self._first[0].cancel():
             return self._await_first()
         self._first.clear()
-        return self._step(self._coroutine.throw, exception)
+        try:
+            return self._step(self._coroutine.throw, exception)
+        finally:
+            del exception
 
     def close(self) -> None:
         if self._coroutine is not None:
@@ -69,6 +75,8 @@ class Runner(Coroutine[Any, Any, None]):
                 raise
         else:
             return self._report(awaited)
+        finally:
+            del value  # Or its traceback would hold it, and with it the handler's streams, until a collection.
         raise StopIteration
 
     def _report(self, awaited: Any) -> Any:
@@ -76,6 +84,17 @@ class Runner(Coroutine[Any, Any, None]):
             self._continuation.awaits(awaited)
         return awaited
 
+    def _give_up(self, _: object = None) -> None:
+        if self._coroutine is not None:
+            failure: BaseException = asyncio.CancelledError()
+            try:
+                self._context.run(self._coroutine.close)
+            except Exception as exception:
+                failure = exception
+            self._end(None, failure)
+
     def _end(self, result: object, exception: BaseException | None) -> None:
-        self.task = self._coroutine = None
         self._continuation.end(result, exception)
+        self.task.remove_done_callback(self._give_up)
+        self.task = self._coroutine = None
+        del self._continuation  # It holds the exception, which holds this, and no collection can see that.

@@ -7,11 +7,11 @@ import operator
 import os
 import sys
 import threading
-import types
 import typing
 from abc import ABC
 from collections import abc, deque
 from datetime import datetime, timedelta
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, Generic, TypeVar
 
 from ._native import Kind, Schema
@@ -55,6 +55,13 @@ class _Boolean(ABC):
         return other is bool or (other.__module__ == "numpy" and other.__name__ in ("bool", "bool_"))
 
 
+_HINTS_BY_CLASS: list[tuple[Any, Any]] = [
+    (_Boolean, bool), (numbers.Integral, int), (numbers.Real, float), (str, str),
+    ((bytes, bytearray, memoryview), bytes), (abc.Mapping, dict), (datetime, datetime), (timedelta, timedelta),
+    ((abc.Sequence, abc.Set, abc.ValuesView), list), ((abc.AsyncIterable, abc.Generator), abc.Iterator),
+    (NoneType, None)]
+
+
 def schema_for(hint: Any) -> Schema:
     """Raises TypeError for a hint that cannot go on the wire."""
     key = hint, repr(hint)  # Unions are equal in any order, and variants are not.
@@ -70,30 +77,38 @@ def schema_for(hint: Any) -> Schema:
 
 def schema_for_class(cls: type) -> Schema:
     """For a value that comes with no hint."""
-    if dataclasses.is_dataclass(cls) or issubclass(cls, (enum.Enum, Pairs)) or _is_array(cls) or hasattr(cls, "_KIND"):
+    if (dataclasses.is_dataclass(cls) or issubclass(cls, (enum.Enum, Pairs)) or _is_array(cls)
+            or "__askbus_message__" in vars(cls) or _kind_of(cls)):
         return schema_for(cls)
-    for classes, hint in ((_Boolean, bool), (numbers.Integral, int), (numbers.Real, float), (str, str),
-                          ((bytes, bytearray, memoryview), bytes), (abc.Mapping, dict), (datetime, datetime),
-                          (timedelta, timedelta), ((abc.Sequence, abc.Set, abc.ValuesView), list),
-                          ((abc.AsyncIterable, abc.Generator), abc.Iterator), (types.NoneType, None)):
+    for classes, hint in _HINTS_BY_CLASS:
         if issubclass(cls, classes):
             return schema_for(hint)
-    return schema_for(cls)
+    raise _unfit(cls)
+
+
+def _unfit(hint: Any) -> TypeError:
+    return TypeError(f"{getattr(hint, '__name__', hint)} cannot go on the wire. Use a dataclass, or plain values")
+
+
+def _kind_of(cls: type) -> Kind | None:
+    """Of a ref, a selection or a stream."""
+    kind = getattr(cls, "_KIND", None)
+    return kind if isinstance(kind, Kind) else None
 
 
 def _is_array(cls: type) -> bool:
-    return "numpy" in sys.modules and issubclass(cls, sys.modules["numpy"].ndarray)
+    return issubclass(cls, getattr(sys.modules.get("numpy"), "ndarray", ()))
 
 
 def _build(hint: Any) -> Schema:
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is Any or hint is object or isinstance(hint, TypeVar):
         return Schema(Kind.any, "anything", object)
-    if hint is None or hint is types.NoneType:
-        return Schema(Kind.none, "None", types.NoneType)
+    if hint is None or hint is NoneType:
+        return Schema(Kind.none, "None", NoneType)
     if origin is typing.Annotated:
         return _annotated(arguments[0], arguments[1:])
-    if origin is typing.Union or origin is types.UnionType:
+    if origin is typing.Union or origin is UnionType:
         return _union(arguments)
     if origin is typing.Literal:
         return _literal(arguments)
@@ -102,7 +117,7 @@ def _build(hint: Any) -> Schema:
     if isinstance(origin, type) and (schema := _of_askbus(origin, arguments) or _scalar(origin)
                                      or _container(origin, arguments) or _of_user(origin)):
         return schema
-    raise TypeError(f"{getattr(hint, '__name__', hint)} cannot go on the wire. Use a dataclass, or plain values")
+    raise _unfit(hint)
 
 
 def _parts(arguments: tuple[Any, ...], count: int) -> list[Schema]:
@@ -110,7 +125,7 @@ def _parts(arguments: tuple[Any, ...], count: int) -> list[Schema]:
 
 
 def _of_askbus(cls: type, arguments: tuple[Any, ...]) -> Schema | None:
-    kind = Kind.stream if cls in _STREAMS else getattr(cls, "_KIND", None)
+    kind = Kind.stream if cls in _STREAMS else _kind_of(cls)
     if kind == Kind.stream:
         return Schema(Kind.stream, "an iterable", (abc.AsyncIterable, abc.Iterable), _parts(arguments, 1))
     if kind is not None:
@@ -180,7 +195,7 @@ def _record(cls: type) -> Schema:
             raise TypeError(f"{cls.__name__}.{field.name}: {error}") from None
         schema.add_field(field.name, part, not (field.default is field.default_factory is dataclasses.MISSING))
     name, reply = vars(cls).get("__askbus_message__", ("", _NO_REPLY))
-    holder = types.SimpleNamespace(__annotations__={"reply": reply})
+    holder = SimpleNamespace(__annotations__={"reply": reply})
     schema.set_message(name, None if reply is _NO_REPLY else schema_for(_hints(holder, cls)["reply"]))
     return schema
 
@@ -195,7 +210,7 @@ def _annotated(hint: Any, notes: tuple[Any, ...]) -> Schema:
 
 
 def _union(alternatives: tuple[Any, ...]) -> Schema:
-    others = tuple(each for each in alternatives if each is not types.NoneType)
+    others = tuple(each for each in alternatives if each is not NoneType)
     schema = schema_for(others[0]) if len(others) == 1 else _variant(others)
     return schema if others == alternatives else Schema(Kind.optional, f"{schema.name} | None", object, [schema])
 

@@ -95,8 +95,7 @@ async def pump(source: AsyncIterable[Any] | Iterable[Any], sink: _native.Sink) -
 
 
 async def _feed(source: Any, sink: _native.Sink) -> None:
-    task = asyncio.current_task()
-    assert task is not None
+    task: Any = asyncio.current_task()
     deserted = sink.desertion().future()
     deserted.add_done_callback(lambda _: deserted.cancelled() or (deserted.exception() and task.cancel()))
     try:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any, Self, TypeVar, overload
 
 from . import _native
-from ._backlog import post_blocking
 from ._core import Core
 from ._endpoint import BaseEndpoint, Overflow
 from ._env import BETWEEN_PROGRESS_REPORTS, BaseEnv, OnProgress
@@ -30,8 +29,7 @@ class _Target(BaseTarget):
 
     def send(self, message: object, body: object = NO_BODY) -> None:
         """Posts a message, or a type name and a body. It waits only for room."""
-        if parked := self._native.send_now(message, body):
-            post_blocking(parked)
+        self._native.send_blocking(message, body)
 
     @overload
     def ask(self, message: Request[Result]) -> Result: ...
@@ -41,7 +39,7 @@ class _Target(BaseTarget):
 
     def ask(self, message: object, body: object = NO_BODY) -> Any:
         """The same, and waits for the reply."""
-        return self._native.ask_and_wait(message, body, post_blocking)
+        return self._native.ask_blocking(message, body)
 
 
 class RpcEndpointRef(BaseRef, _Target):
@@ -137,6 +135,7 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
 
     def await_termination(self) -> int:
         """Waits until it has been shut down. Returns how many messages went undelivered in its life."""
+        _native.check_may_block()
         return self._core.closed.result()
 
     def run_until_signal(self) -> int:
@@ -156,8 +155,7 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
 
     def publish(self, topic: str, message: object, body: object = NO_BODY, *, retain: bool = False) -> None:
         """Sends to every subscriber of `topic`. With `retain`, later subscribers get it too."""
-        if parked := self._core.native.topic(topic, retain, _STYLE).send_now(message, body):
-            post_blocking(parked)
+        self._core.native.topic(topic, retain, _STYLE).send_blocking(message, body)
 
     def graceful_stop(self, ref: BaseRef, timeout: float) -> None:
         """Lets the mail before it be handled, and returns when the endpoint has ended."""
@@ -165,6 +163,8 @@ class RpcEnv(BaseEnv[RpcEndpointRef, Selection]):
 
     def flush(self) -> int:
         """Waits until all that was sent is in an inbox or has been given up. Gives the dead letters since the last."""
+        for wait in self._core.native.until_posted(math.inf):
+            wait.get()
         return self._core.native.flush().get()
 
     def fetch_file(self, uri: str, path: Path, *, overwrite: bool = True, on_progress: OnProgress = None) -> int:

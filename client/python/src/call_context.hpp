@@ -2,6 +2,8 @@
 // variable does. Every turn holds the GIL, which therefore lets any Python code act as if it were in one.
 #pragma once
 
+#include <thread>
+
 #include "actor/actor_cell.hpp"
 #include "ask/current_turn.hpp"
 #include "exec/this_thread.hpp"
@@ -18,6 +20,13 @@ struct Call : detail::Pooled {
     return py::reinterpret_steal<py::object>(capsule);
   }
 
+  /// Null once it has ended. The context keeps it.
+  static const Call* active() {
+    const py::object capsule = current();
+    const Call* const call = capsule ? &from_capsule<Call>(capsule) : nullptr;
+    return call != nullptr && call->is_active ? call : nullptr;
+  }
+
   /// Tasks that outlast it still send as the endpoint, but inherit nothing from the message, and do not hold its place
   /// in a work pool.
   void end() {
@@ -28,6 +37,7 @@ struct Call : detail::Pooled {
   std::shared_ptr<detail::LocalSender> endpoint;
   detail::MessageContext message;
   std::string_view type;  ///< Of the message, while it is active.
+  std::thread::id thread = std::this_thread::get_id();
   bool is_active = true;
 };
 

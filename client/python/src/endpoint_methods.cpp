@@ -1,5 +1,4 @@
 // What `self` can do in a Python endpoint.
-#include "ask/headers.hpp"
 #include "endpoint.hpp"
 #include "post.hpp"
 
@@ -30,13 +29,6 @@ Timer schedule_any(PythonEndpoint& self, Duration time, bool repeats, py::handle
   return schedule(self, time, repeats, [&self, function = loop.keep(what)] { self.run_timer(function.get()); });
 }
 
-/// Any task may ask, also one that has outlasted its endpoint.
-const Call* active_call() {
-  const py::object capsule = Call::current();  // The context keeps it.
-  const Call* const call = capsule ? &from_capsule<Call>(capsule) : nullptr;
-  return call != nullptr && call->is_active ? call : nullptr;
-}
-
 void bind_current_message(Handle& handle) {
   handle.def("sender", in_turn(+[](PythonEndpoint& self) { return wrap(self.sender(), self.style()); }))
       .def("time_left", in_turn(+[](PythonEndpoint& self) {
@@ -46,7 +38,7 @@ void bind_current_message(Handle& handle) {
       .def("header", in_turn(+[](PythonEndpoint& self, std::string_view name) { return to_str(self.header(name)); }))
       .def("principal", in_turn(+[](PythonEndpoint& self) { return to_str(self.principal()); }))
       .def("topic", in_turn(+[](PythonEndpoint& self) { return to_str(self.topic()); }))
-      .def_static("message_type", [] { return to_str(active_call() != nullptr ? active_call()->type : ""); });
+      .def_static("message_type", [] { return to_str(Call::active() != nullptr ? Call::active()->type : ""); });
 }
 
 void bind_tree(Handle& handle) {

@@ -3,6 +3,7 @@
 #include <askbus/rpc_env.hpp>
 
 #include "api/wiring.hpp"
+#include "backlog.hpp"
 #include "endpoint.hpp"
 #include "errors.hpp"
 #include "system/shutdown.hpp"
@@ -214,7 +215,7 @@ void bind_env(py::module_& module) {
       .def("destroy", &Env::destroy)
       .def("on_dead_letter", &Env::on_dead_letter)
       .def("undelivered", [](const Env& env) { return env.get().await_termination(); })
-      .def("id", of_env(+[](RpcEnv& env) { return std::tuple(env.name(), env.id().incarnation, env.address()); }))
+      .def("id", of_env(+[](RpcEnv& env) { return std::pair(env.name(), env.address()); }))
       .def("spawn", of_env(+[](RpcEnv& env, EndpointOptions options, const PythonClass& python_class, py::handle build,
                                EventLoop& loop, py::handle on_end, Style style) {
              return spawn(*env.wiring().dispatcher->user(), std::move(options), python_class, build, loop, on_end,
@@ -222,6 +223,7 @@ void bind_env(py::module_& module) {
            }))
       .def("stop", of_env(+[](RpcEnv& env, const Target& target) { env.stop(target.ref()); }))
       .def("graceful_stop", of_env(+[](RpcEnv& env, const Target& target, Duration timeout) {
+             backlog::post_now(*env.wiring().runtime, target.ref().uri());
              return Operation::of(env.graceful_stop(target.ref(), timeout));
            }))
       .def("flush", of_env(+[](RpcEnv& env) { return counted(env.flush()); }))
@@ -232,7 +234,16 @@ void bind_env(py::module_& module) {
                all.emplace_back(each.env, each.incarnation, to_string(each.route));
              return all;
            }))
-      .def("shutdown", of_env(+[](RpcEnv& env) { env.shutdown(); }));
+      .def("until_posted", of_env(+[](RpcEnv& env, Duration limit) {
+             std::vector<Operation> waits;
+             for (backlog::Wait& each : backlog::until_posted(*env.wiring().runtime, limit))
+               waits.push_back(Operation::of(Future<void>(std::move(each))));
+             return waits;
+           }))
+      .def("shutdown", of_env(+[](RpcEnv& env) {
+             backlog::post_now(*env.wiring().runtime);
+             env.shutdown();
+           }));
   bind_lookups(bound);
   bind_files(module, bound);
 }

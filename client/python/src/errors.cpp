@@ -39,7 +39,14 @@ py::object value_of(const py::error_already_set& thrown) {
 }
 
 void throw_as_handler(py::handle exception, std::string_view place) {
-  const Failure failure = describe(exception, place);
+  const Failure failure = [&]() -> Failure {
+    try {
+      return describe(exception, place);
+    } catch (const py::error_already_set& thrown) {  // Which the library must not get: it would take the GIL.
+      EventLoop::running().pass_on_if_fatal(thrown);
+      return {Error(ErrorCode::handler_failed, Py_TYPE(exception.ptr())->tp_name), false};
+    }
+  }();
   if (failure.is_answer) throw detail::AskFailed(failure.error);
   throw Crash(failure.error.what(), EventLoop::running().keep(exception));
 }

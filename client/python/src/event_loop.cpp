@@ -110,21 +110,25 @@ py::object EventLoop::go_on() {
   return std::exchange(ran_at_, now) == now ? done_ : call(self().attr("pause"));
 }
 
+// asyncio's two are called from here, as an interrupt between them and a Python frame would stop the whole loop.
 void EventLoop::enter_task() {
   if (runner_) return;
-  runner_ = call(self().attr("enter_task"));
-  task_ = runner_.attr("task");
+  py::object runner = call(package().runner, loop_);
+  task_ = runner.attr("task");
+  call(package().enter_task, loop_, task_);
+  runner_ = std::move(runner);
   task_references_ = task_.ref_count();
 }
 
 py::object EventLoop::leave_task() {
   py::object runner = std::move(runner_);
-  if (runner) call(self().attr("leave_task"), py::object(std::move(task_)));
+  if (runner) call(package().leave_task, loop_, py::object(std::move(task_)));
   return runner;
 }
 
 void EventLoop::leave_task_if_known() {
-  if (runner_ && task_.ref_count() != task_references_) leave_task();
+  if (runner_ && (task_.ref_count() != task_references_ || py::bool_(call_method(package().cancelling, task_))))
+    leave_task();
 }
 
 void bind_event_loop(py::module_& module) {
@@ -133,8 +137,7 @@ void bind_event_loop(py::module_& module) {
       .def("attach", &EventLoop::attach)
       .def("run", &EventLoop::run)
       .def("go_on", &EventLoop::go_on)
-      .def("fileno", [](const EventLoop& loop) { return loop.executor()->descriptor(); })
-      .def_readwrite("backlogs", &EventLoop::backlogs);
+      .def("fileno", [](const EventLoop& loop) { return loop.executor()->descriptor(); });
 }
 
 }  // namespace askbus::python

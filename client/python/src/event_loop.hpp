@@ -60,11 +60,8 @@ class EventLoop {
   void enter_task();
   /// Gives that task's runner.
   py::object leave_task();
-  /// Leaves the task if a coroutine has kept a reference to it, and so could cancel the next.
+  /// Leaves the task if a coroutine has cancelled it, or has kept a reference to it and so could.
   void leave_task_if_known();
-
-  /// The targets for which posts wait their turn in Python.
-  std::size_t backlogs = 0;
 
  private:
   void run_batch();

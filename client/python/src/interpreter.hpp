@@ -43,6 +43,12 @@ py::object call(py::handle function, const Arguments&... arguments) {
   return checked(surviving_exit([&] { return PyObject_Vectorcall(function.ptr(), all.data(), all.size(), nullptr); }));
 }
 
+template <class... Arguments>
+py::object call_method(py::handle name, const Arguments&... self_and_more) {
+  const std::array<PyObject*, sizeof...(Arguments)> all{self_and_more.ptr()...};
+  return checked(PyObject_VectorcallMethod(name.ptr(), all.data(), all.size(), nullptr));
+}
+
 /// Lets other Python threads run meanwhile.
 template <class Function>
 void without_gil(const Function& function) {

@@ -44,11 +44,21 @@ bool is_awaitable(py::handle value) {
 /// What the task's runner reports to.
 struct Invocation::Continuation {
   void end(py::object its_result, py::object its_exception) {
+    if (!runner) return;
     result = std::move(its_result);
     exception = std::move(its_exception);
     runner = {};
     from_capsule<Call>(call).end();
     if (const auto waiter = std::exchange(wait, nullptr)) waiter->reply({});
+  }
+
+  void cancel() {
+    try {
+      python::call(py::object(runner.attr("cancel")));
+    } catch (const py::error_already_set& thrown) {
+      EventLoop::running().pass_on_if_fatal(thrown);
+      end(py::none(), value_of(thrown));
+    }
   }
 
   /// The coroutine is suspended at an `askbus.Reply`.
@@ -141,16 +151,16 @@ Task<> Invocation::finish() {
     } catch (const Error&) {
       if (interruption) continue;
       interruption = std::current_exception();
-      if (task.runner) call(task.runner.attr("cancel"));
+      if (task.runner) task.cancel();
     }
   }
   if (task.exception.is_none()) {
     result_ = task.result;
     co_return;
   }
-  const bool has_obeyed = py::isinstance(task.exception, py::module_::import("asyncio").attr("CancelledError"));
-  if (interruption && has_obeyed) std::rethrow_exception(interruption);
-  throw_failure(py::object(std::move(task.exception)));
+  const py::object exception = std::move(task.exception);
+  if (interruption && py::isinstance(exception, package().cancelled_error)) std::rethrow_exception(interruption);
+  throw_failure(exception);
 }
 
 void Invocation::throw_failure(py::handle exception) const {

@@ -1,4 +1,7 @@
+#include <askbus/logging.hpp>
+
 #include "ask/current_turn.hpp"
+#include "backlog.hpp"
 #include "exec/this_thread.hpp"
 #include "package.hpp"
 
@@ -17,12 +20,16 @@ void link(const py::object& half) {
                .stream = both("STREAM"),
 
                .reply = keep("Reply"),
+               .cancelled_error = keep("CancelledError"),
                .pairs = keep("Pairs"),
                .extension = keep("Extension"),
                .no_body = keep("NO_BODY"),
                .current_call = keep("current_call"),
                .get_running_loop = keep("get_running_loop"),
                .loop_for = keep("loop_for"),
+               .runner = keep("Runner"),
+               .enter_task = keep("enter_task"),
+               .leave_task = keep("leave_task"),
 
                .schema_for_class = keep("schema_for_class"),
                .make_error = keep("make_error"),
@@ -38,13 +45,15 @@ void link(const py::object& half) {
                .pending = name("_pending"),
                .set_result = name("set_result"),
                .set_exception = name("set_exception"),
-               .done = name("done")};
+               .done = name("done"),
+               .cancelling = name("cancelling")};
 }
 
 /// The thread may have forked in a handler, which is no concern of the child.
 void after_fork() {
   detail::current_turn() = {};
   detail::this_thread() = {};
+  backlog::forget_all();
 }
 
 }  // namespace
@@ -53,6 +62,7 @@ void after_fork() {
 PYBIND11_MODULE(_native, module) {
   module.attr("VERSION") = ASKBUS_VERSION;
   module.def("link", &link).def("after_fork", &after_fork);
+  module.def("printable", [](const py::str& text) { return printable(Utf8(text).view()); });
   py::enum_<Style>(module, "Style").value("awaited", Style::awaited).value("blocking", Style::blocking);
   for (const auto bind : {bind_errors, bind_options, bind_schema, bind_event_loop, bind_operation, bind_streams,
                           bind_target, bind_endpoint, bind_env})

@@ -1,19 +1,12 @@
 #include "operation.hpp"
 
+#include "call_context.hpp"
 #include "errors.hpp"
-#include "exec/this_thread.hpp"
-#include "package.hpp"
 
 namespace askbus::python {
 namespace {
 
 using detail::Pending;
-
-template <class... Arguments>
-py::object call_method(py::handle name, const Arguments&... self_and_more) {
-  const std::array<PyObject*, sizeof...(Arguments)> all{self_and_more.ptr()...};
-  return checked(PyObject_VectorcallMethod(name.ptr(), all.data(), all.size(), nullptr));
-}
 
 /// Has the loop call `function(object)` once `pending` has ended. If the loop never runs again, the object stays.
 template <class Function>
@@ -58,17 +51,12 @@ void cancel(py::handle reply) {
 
 }  // namespace
 
-py::object Operation::future() const {
-  EventLoop& loop = EventLoop::current();
+py::object Operation::future(EventLoop& loop) const {
   py::object reply = call(package().reply);
-  complete(reply, loop);
-  return reply;
-}
-
-void Operation::complete(py::handle reply, EventLoop& loop) const {
   py::setattr(reply, package().pending, to_capsule(std::make_unique<std::shared_ptr<Pending>>(pending_)));
   when_ended(*pending_, loop, reply,
              [pending = pending_, take = take_](const py::object& kept) { settle(kept, *pending, take); });
+  return reply;
 }
 
 void Operation::then(py::handle callback, EventLoop& loop) const {
@@ -77,12 +65,7 @@ void Operation::then(py::handle callback, EventLoop& loop) const {
 
 bool Operation::wait(Duration limit) const {
   constexpr Duration between_signal_checks = std::chrono::milliseconds(50);
-  if (!detail::this_thread().may_block) {
-    pending_->cancel("it cannot be waited for");
-    throw Error(ErrorCode::invalid_argument,
-                "a blocking call in an endpoint that shares its event loop could deadlock. Derive it from "
-                "askbus.sync.RpcEndpoint, or await a ref of the other kind: askbus.RpcEndpointRef(ref)");
-  }
+  check_may_block();
   for (const TimePoint until = after(std::chrono::steady_clock::now(), limit); !pending_->poll();) {
     const Duration left = until - std::chrono::steady_clock::now();
     if (left.count() <= 0) return false;
@@ -100,6 +83,21 @@ py::object Operation::get() const {
   return take_(*pending_);
 }
 
+bool may_block() {
+  const Call* const current = Call::active();
+  if (current == nullptr || current->thread != std::this_thread::get_id() ||
+      current->endpoint->runtime().is_inherited())
+    return detail::this_thread().may_block;
+  return static_cast<const detail::Cell&>(*current->endpoint).settings.own_thread;
+}
+
+void check_may_block() {
+  if (may_block()) return;
+  throw Error(ErrorCode::invalid_argument,
+              "a blocking call on an env's event loop could deadlock. Derive the endpoint from "
+              "askbus.sync.RpcEndpoint, or await a ref of the other kind: askbus.RpcEndpointRef(ref)");
+}
+
 std::shared_ptr<Pending> pending_of(py::handle reply) {
   const py::object capsule = reply.attr(package().pending);
   return capsule.is_none() ? nullptr : from_capsule<std::shared_ptr<Pending>>(capsule);
@@ -107,13 +105,13 @@ std::shared_ptr<Pending> pending_of(py::handle reply) {
 
 void bind_operation(py::module_& module) {
   py::class_<Operation>(module, "Operation")
-      .def("future", &Operation::future)
-      .def("complete", &Operation::complete)
+      .def("future", [](const Operation& operation) { return operation.future(EventLoop::current()); })
+
       .def("then", &Operation::then)
       .def("wait", &Operation::wait)
       .def("get", &Operation::get)
       .def("cancel", [](const Operation& operation) { operation.pending().cancel("it was cancelled"); });
-  module.def("cancel", &cancel);
+  module.def("cancel", &cancel).def("check_may_block", &check_may_block);
 }
 
 }  // namespace askbus::python

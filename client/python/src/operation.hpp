@@ -28,10 +28,8 @@ class Operation {
     return of(std::move(future), [](std::monostate) { return py::none(); });
   }
 
-  /// An `askbus.Reply` of the caller's event loop.
-  [[nodiscard]] py::object future() const;
-  /// Has the loop give the outcome to `reply`, which passes its cancellation on.
-  void complete(py::handle reply, EventLoop& loop) const;
+  /// An `askbus.Reply`, which passes its cancellation on.
+  [[nodiscard]] py::object future(EventLoop& loop) const;
   /// Has the loop call `callback`, whatever the outcome.
   void then(py::handle callback, EventLoop& loop) const;
 
@@ -46,6 +44,11 @@ class Operation {
   std::shared_ptr<detail::Pending> pending_;
   Take take_;
 };
+
+/// False in what runs on an event loop that endpoints share, as the answer may need that loop.
+bool may_block();
+/// Throws invalid_argument.
+void check_may_block();
 
 /// That of an `askbus.Reply`, if it has one.
 std::shared_ptr<detail::Pending> pending_of(py::handle reply);

@@ -14,13 +14,13 @@ struct Package {
   static py::handle of(const ByStyle& classes, Style style) { return classes.at(static_cast<std::size_t>(style)); }
 
   ByStyle ref, selection, stream;
-  py::handle reply, pairs, extension, no_body;
-  py::handle current_call, get_running_loop, loop_for;
+  py::handle reply, cancelled_error, pairs, extension, no_body;
+  py::handle current_call, get_running_loop, loop_for, runner, enter_task, leave_task;
   py::handle schema_for_class, make_error, describe_failure, as_coroutine;
   py::handle to_timestamp, from_timestamp, pack_array, unpack_array, feed_stream, pump;
 
   // Names of attributes.
-  py::handle native, pending, set_result, set_exception, done;
+  py::handle native, pending, set_result, set_exception, done, cancelling;
 };
 
 inline Package& package() {

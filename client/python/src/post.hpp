@@ -23,6 +23,6 @@ class Message {
   std::optional<Body> body_;
 };
 
-void bind_posts(py::module_& module, py::class_<Target>& target);
+void bind_posts(py::class_<Target>& target);
 
 }  // namespace askbus::python

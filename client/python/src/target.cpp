@@ -73,31 +73,6 @@ detail::Target& Target::settings() {
   return one != nullptr ? one->settings() : std::get<Selection>(target_).settings();
 }
 
-bool Target::post(const detail::Payload& message, const std::shared_ptr<detail::Pending>& pending,
-                  detail::Target::IfFull if_full) const {
-  return std::visit(
-      [&](const auto& any) {
-        return pending ? any.post(message, pending, if_full) : any.post(message, nullptr, if_full);
-      },
-      target_);
-}
-
-detail::Target Target::fullest() const {
-  if (is_topic()) return std::get<detail::Target>(target_);
-  const auto all = std::holds_alternative<Selection>(target_) ? selection().targets() : ref().targets();
-  const auto full = std::ranges::find_if_not(all, &detail::Target::has_room);
-  return full != all.end() ? *full : all.front();
-}
-
-bool Target::is_nearly_overloaded() {
-  // Above the half that a throttle allows an endpoint, to break a cycle.
-  constexpr double most_hard_load = 0.75;
-  const auto is_so = [](const detail::Recipient& recipient) {
-    return !recipient.has_room() && recipient.pressure().hard_load >= most_hard_load;
-  };
-  return settings().recipient ? is_so(*settings().recipient) : is_so(*fullest().recipient);
-}
-
 void Target::write_to(detail::Encoder& encoder) const {
   std::holds_alternative<Selection>(target_) ? encoder.write(selection().encode()) : encoder.write(ref());
 }
@@ -115,7 +90,7 @@ void bind_target(py::module_& module) {
   bind_settings(target);
   bind_ref(target);
   bind_selection(target);
-  bind_posts(module, target);
+  bind_posts(target);
 }
 
 }  // namespace askbus::python

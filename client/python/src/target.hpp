@@ -23,14 +23,8 @@ class Target {
   [[nodiscard]] const RpcEndpointRef& ref() const { return std::get<RpcEndpointRef>(target_); }
   [[nodiscard]] const Selection& selection() const { return std::get<Selection>(target_); }
   [[nodiscard]] bool is_topic() const { return std::holds_alternative<detail::Target>(target_); }
+  /// That of a selection in this env has no recipient.
   [[nodiscard]] detail::Target& settings();
-
-  bool post(const detail::Payload& message, const std::shared_ptr<detail::Pending>& pending,
-            detail::Target::IfFull if_full) const;
-  /// The first that is full of those that a send would reach, or else any of them.
-  [[nodiscard]] detail::Target fullest() const;
-  /// Whether an endpoint that posts much more would have it refused.
-  [[nodiscard]] bool is_nearly_overloaded();
 
   void write_to(detail::Encoder& encoder) const;
 
