@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(askbus VERSION 0.1.0 DESCRIPTION "An actor and RPC message bus for C++20" LANGUAGES CXX)
 
 option(ASKBUS_BUILD_PROGRAMS "Build askbus-broker and askbus" ${PROJECT_IS_TOP_LEVEL})
+option(ASKBUS_BUILD_CLUSTER "Build askbus::cluster, which needs SQLite and libcurl" ${PROJECT_IS_TOP_LEVEL})
 option(ASKBUS_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ASKBUS_BUILD_TESTS "Build the tests, which need the programs, the examples and Python" OFF)
 option(ASKBUS_BUILD_PYTHON "Build the Python package, into python/ in the build tree" OFF)
@@ -17,6 +18,7 @@ include(deploy/cmake/dependencies.cmake)
 include(deploy/cmake/targets.cmake)
 
 if(ASKBUS_BUILD_TESTS)
+  set(ASKBUS_BUILD_CLUSTER ON)
   set(ASKBUS_BUILD_PYTHON ON)
   # The distribution's Python comes first, since that is the one that has its packages.
   find_program(Python_EXECUTABLE python3 HINTS /usr/bin REQUIRED)

@@ -18,8 +18,9 @@ class CMakeBuild(build_ext):  # type: ignore[misc]
         build = ROOT / "build" / f"wheel-{sys.implementation.cache_tag}"
         subprocess.run(["cmake", "-S", ROOT, "-B", build, "--fresh", "--log-level=WARNING", "-DASKBUS_BUILD_PYTHON=ON",
                         "-DASKBUS_BUILD_PROGRAMS=OFF", "-DASKBUS_BUILD_EXAMPLES=OFF", "-DASKBUS_INSTALL=OFF",
-                        "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG", f"-DPython_EXECUTABLE={sys.executable}",
-                        f"-Dpybind11_DIR={pybind11.get_cmake_dir()}"], check=True)
+                        "-DASKBUS_BUILD_CLUSTER=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG",
+                        f"-DPython_EXECUTABLE={sys.executable}", f"-Dpybind11_DIR={pybind11.get_cmake_dir()}"],
+                       check=True)
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
         subprocess.run(["cmake", "--build", build, "--target", "askbus_python", "--parallel", jobs], check=True)
         module = Path(self.get_ext_fullpath(extension.name))

@@ -1,5 +1,8 @@
 add_subdirectory(src)
 add_subdirectory(testkit)
+if(ASKBUS_BUILD_CLUSTER)
+  add_subdirectory(cluster)
+endif()
 if(ASKBUS_BUILD_PROGRAMS)
   add_subdirectory(cli)
 endif()

@@ -10,7 +10,9 @@ namespace askbus::cli {
 void run(const Ask& command) {
   RpcEnv env(command.env);
   env.on_dead_letter([](const DeadLetter&) {});  // The ask's own error says the same.
-  RawMessage reply = env.select(command.uri).ask(RawMessage{command.type, command.body}).get();
+  const Selection whole = env.select(command.uri);
+  RawMessage reply =
+      (command.key ? whole.with_key(*command.key) : whole).ask(RawMessage{command.type, command.body}).get();
   if (reply.streams.empty() || detail::Reader(reply.bytes).next().kind != detail::Item::Kind::extension) {
     print_line(to_json(reply.bytes));
     return flush_output();

@@ -39,6 +39,7 @@ struct Echo {
 struct Ask {
   EnvOptions env;
   std::string uri;
+  std::optional<std::string> key;
   std::string type;
   std::string body;  ///< Encoded.
 };
@@ -47,6 +48,7 @@ struct Send {
   EnvOptions env;
   bool publishes = false;
   std::string target;  ///< A URI, or a topic.
+  std::optional<std::string> key;
   std::string type;
   std::optional<std::string> body;  ///< Encoded. Without it, each line of standard input is one.
 };

@@ -18,7 +18,8 @@ struct EnvEntry {
   std::uint64_t endpoint_count = 0;
   std::vector<EndpointEntry> endpoints;
   std::vector<PeerRoute> sessions;
-  ASKBUS_FIELDS(name, error, endpoint_count, endpoints, sessions);
+  std::vector<Inspection::Entities> entities;
+  ASKBUS_FIELDS(name, error, endpoint_count, endpoints, sessions, entities);
 };
 
 using Groups = std::map<std::string, std::set<std::string>>;
@@ -32,8 +33,10 @@ struct Listing {
 
 EnvEntry entry_for(const Sighting& sighting) {
   if (!sighting.inspection) return {.name = sighting.name, .error = sighting.error};
-  const Inspection& seen = *sighting.inspection;
+  Inspection seen = *sighting.inspection;
+  thin_out_entities(seen);
   EnvEntry entry{.name = sighting.name, .endpoint_count = seen.endpoint_count, .sessions = routes_in(seen)};
+  if (seen.entities) entry.entities = *seen.entities;
   for (const Inspection::Endpoint& each : seen.endpoints)
     entry.endpoints.push_back({each.path, seen.interfaces[each.interface]});
   return entry;
@@ -60,6 +63,8 @@ void print(const EnvEntry& env) {
   }
   if (env.endpoint_count > env.endpoints.size())
     print_line("  (and " + std::to_string(env.endpoint_count - env.endpoints.size()) + " more endpoints)");
+  for (const Inspection::Entities& each : env.entities)
+    print_line(printable("  hosts " + each.service + ": " + in_words(each)));
   for (const auto& [peer, route] : env.sessions) print_line("  session with " + printable(peer) + ": " + route);
 }
 

@@ -82,7 +82,8 @@ void run(const Send& command) {
   });
 
   const RpcEndpointRef peers = env.setup_endpoint<Peers>("peers");
-  const auto selection = command.publishes ? std::nullopt : std::optional(env.select(command.target));
+  auto selection = command.publishes ? std::nullopt : std::optional(env.select(command.target));
+  if (command.key) selection = selection->with_key(*command.key);
   std::size_t sent = 0;
   const auto send = [&](std::string body) {
     ++sent;

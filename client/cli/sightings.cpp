@@ -43,6 +43,22 @@ std::vector<PeerRoute> routes_in(const Inspection& seen) {
   return routes;
 }
 
+std::string in_words(const Inspection::Entities& hosted) {
+  std::string text = std::to_string(hosted.shards.size()) + " of " + std::to_string(hosted.shard_count) + " shards, " +
+                     std::to_string(hosted.active) + (hosted.active == 1 ? " entity" : " entities");
+  if (hosted.singleton) text = hosted.shards.empty() ? "stands by" : "runs the singleton";
+  return hosted.trouble.empty() ? text : text + "; " + hosted.trouble;
+}
+
+void thin_out_entities(Inspection& seen) {
+  for (const Inspection::Entities& hosted : seen.entities.value_or(std::vector<Inspection::Entities>())) {
+    bool has_one = false;
+    std::erase_if(seen.endpoints, [&, prefix = "/user/" + hosted.service + "/"](const auto& each) {
+      return each.path.starts_with(prefix) && std::exchange(has_one, true);
+    });
+  }
+}
+
 std::string in_words(const Inspection::Work& work) {
   return work.what + " for " + brief(work.age) +
          (work.awaits.empty() ? ", in its own code" : ", awaiting " + work.awaits);

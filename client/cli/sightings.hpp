@@ -20,6 +20,12 @@ std::vector<Sighting> inspect(RpcEnv& self, const std::vector<Uri>& envs, Inspec
 /// "demo.Resize for 12.0s, awaiting ask demo.Load to askbus://store/user/disk".
 std::string in_words(const Inspection::Work& work);
 
+/// "85 of 256 shards, 1200 entities", or whether its singleton runs there; and any trouble with its store.
+std::string in_words(const Inspection::Entities& hosted);
+
+/// Leaves it with one entity of each service that it hosts, as they are all alike.
+void thin_out_entities(Inspection& seen);
+
 struct PeerRoute {
   std::string env;
   std::string route;

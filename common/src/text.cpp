@@ -1,5 +1,7 @@
 #include "text.hpp"
 
+#include <charconv>
+
 #include <askbus/limits.hpp>
 
 #include <array>
@@ -58,6 +60,34 @@ std::string format_size(std::size_t bytes) {
   if (bytes != 0 && bytes % mib == 0) return concat(bytes / mib, " MiB");
   if (bytes != 0 && bytes % kib == 0) return concat(bytes / kib, " KiB");
   return concat(bytes, " bytes");
+}
+
+std::string percent_encode(std::string_view text, std::string_view kept) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::string encoded;
+  for (const char symbol : text) {
+    const auto byte = static_cast<unsigned char>(symbol);
+    const bool is_alphanumeric = (byte >= '0' && byte <= '9') || ((byte | 0x20U) >= 'a' && (byte | 0x20U) <= 'z');
+    if (is_alphanumeric || std::string_view("-._~").find(symbol) != std::string_view::npos ||
+        kept.find(symbol) != std::string_view::npos) {
+      encoded += symbol;
+    } else {
+      encoded += {'%', digits[byte / 16], digits[byte % 16]};
+    }
+  }
+  return encoded;
+}
+
+std::string percent_decode(std::string_view text) {
+  std::string path;
+  while (!text.empty()) {
+    unsigned char byte = 0;
+    const bool escape = text.size() >= 3 && text.front() == '%' &&
+                        std::from_chars(text.data() + 1, text.data() + 3, byte, 16).ptr == text.data() + 3;
+    path += escape ? static_cast<char>(byte) : text.front();
+    text.remove_prefix(escape ? 3 : 1);
+  }
+  return path;
 }
 
 }  // namespace askbus

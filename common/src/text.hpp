@@ -22,6 +22,12 @@ std::string format_duration(Duration duration);
 /// "100 bytes", "16 MiB".
 std::string format_size(std::size_t bytes);
 
+/// Writes as `%XX` every byte but letters, digits, `-._~` and those in `kept`.
+std::string percent_encode(std::string_view text, std::string_view kept = {});
+
+/// A `%` that two hex digits do not follow stands for itself, so most names can be typed as they are.
+std::string percent_decode(std::string_view text);
+
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::string text;

@@ -15,7 +15,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION net)
 # dpkg-shlibdeps adds what the programs link. These are for a user's build, and procps for the unit's kill.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libmsgpack-cxx-dev, libsodium-dev, libspdlog-dev, libzmq3-dev, pkg-config, procps")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++ (>= 4:12)")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++ (>= 4:12), libcurl4-openssl-dev, libsqlite3-dev")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/deploy/debian/conffiles
     ${PROJECT_SOURCE_DIR}/deploy/debian/prerm)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

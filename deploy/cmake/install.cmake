@@ -32,6 +32,10 @@ askbus_pkg_config(askbus-broker DESCRIPTION "An askbus broker inside a program"
                   REQUIRES "askbus = ${PROJECT_VERSION}" LIBS -laskbus_broker)
 askbus_pkg_config(askbus-testkit DESCRIPTION "A fake clock and probes, to test askbus endpoints"
                   REQUIRES "askbus-broker = ${PROJECT_VERSION}" LIBS -laskbus_testkit)
+if(ASKBUS_BUILD_CLUSTER)
+  askbus_pkg_config(askbus-cluster DESCRIPTION "Entities and singletons for askbus"
+                    REQUIRES "askbus = ${PROJECT_VERSION} sqlite3 libcurl" LIBS -laskbus_cluster)
+endif()
 
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -5,7 +5,7 @@ WORKDIR /src
 COPY deploy/install-deps.sh deploy/packages.txt deploy/
 RUN deploy/install-deps.sh build
 COPY . .
-RUN cmake --preset release -DASKBUS_BUILD_EXAMPLES=OFF \
+RUN cmake --preset release -DASKBUS_BUILD_EXAMPLES=OFF -DASKBUS_BUILD_CLUSTER=OFF \
  && cmake --build --preset release \
  && cmake --install build/release --prefix /opt/askbus --strip
 

@@ -2,11 +2,13 @@
 if(sanitized)
   return()
 endif()
-foreach(name calls files keys scale services)
+foreach(name calls entities files keys scale services)
   add_executable(askbus-${name}-bench ${name}_bench.cpp)
   target_include_directories(askbus-${name}-bench PRIVATE .. ${PROJECT_SOURCE_DIR}/common/src)
   target_link_libraries(askbus-${name}-bench PRIVATE askbus::askbus askbus::broker)
 endforeach()
+target_include_directories(askbus-entities-bench PRIVATE ${PROJECT_SOURCE_DIR}/client/cluster/src)
+target_link_libraries(askbus-entities-bench PRIVATE askbus::cluster)
 target_sources(askbus-scale-bench PRIVATE ../support/process.cpp)
 
 # The rivals that compare.sh runs. It builds the one in Go itself.

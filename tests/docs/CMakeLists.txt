@@ -20,7 +20,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(docs_tests ${sources})
 target_include_directories(docs_tests PRIVATE ${blocks})
-target_link_libraries(docs_tests PRIVATE askbus::testkit askbus::broker askbus_shop GTest::gtest_main)
+target_link_libraries(docs_tests PRIVATE askbus::testkit askbus::broker askbus::cluster askbus_shop GTest::gtest_main)
 gtest_discover_tests(docs_tests TEST_PREFIX Docs. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 900)
 
 file(GLOB programs RELATIVE ${blocks} ${blocks}/*/*.cpp)

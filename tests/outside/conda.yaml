@@ -17,3 +17,5 @@ dependencies:
   - nlohmann_json=3
   - libmicrohttpd=1
   - prometheus-cpp=1
+  - libsqlite=3
+  - libcurl=8

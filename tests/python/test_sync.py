@@ -68,11 +68,13 @@ def test_a_handler_that_blocks_can_see_that_its_caller_has_gone(server, client):
             while not self.cancelled():
                 noticed.wait(0.001)
             noticed.set()
+            timed_out.wait()
 
-    noticed = threading.Event()
+    noticed, timed_out = threading.Event(), threading.Event()
     busy = client.setup_endpoint_ref(server.setup_endpoint(Busy, "busy").uri)
     with fails("timeout"):
         busy.with_timeout(1).ask("work", None)
+    timed_out.set()
     assert noticed.wait(60)
 
 

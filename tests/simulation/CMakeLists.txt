@@ -1,3 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 askbus_test(simulation_tests ${sources})
 set_target_properties(simulation_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+if("${sources}" MATCHES "${ASKBUS_TEST_FILES}")
+  target_include_directories(simulation_tests PRIVATE ${PROJECT_SOURCE_DIR}/client/cluster/src)
+  target_link_libraries(simulation_tests PRIVATE askbus::cluster)
+endif()

@@ -4,15 +4,14 @@
 
 #include "../../client/examples/model/messages.hpp"
 #include "support/errors.hpp"
+#include "support/figure.hpp"
 #include "support/routes.hpp"
-#include "system/faults/cluster.hpp"
 #include "system/programs.hpp"
 
 namespace askbus::test::model_test {
 namespace {
 
 using namespace std::chrono_literals;
-using faults::figure;
 using testing::HasSubstr;
 
 std::string token(const std::string& prompt, int index) { return prompt + "-" + std::to_string(index); }

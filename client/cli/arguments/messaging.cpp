@@ -16,6 +16,11 @@ CLI::Option* add_type(const Options& options, std::string& type) {
   });
 }
 
+void add_key(const Options& options, std::optional<std::string>& key) {
+  options.value("--entity", "KEY", "Of a service: the entity, or the member, that has this key",
+                [&key](const std::string& text) { key = text; });
+}
+
 void add_type_and_lines(const Options& options, Send& send) {
   add_type(options, send.type)->required();
   send.body = from_json("{}");
@@ -52,6 +57,7 @@ void add_ask(Parser& parser) {
   Ask& ask = draft.command;
   const Options& options = draft.options;
   options.time("--timeout", "How long to wait for the reply, as in 250ms or 5s. Default: 30s", ask.env.ask_timeout);
+  add_key(options, ask.key);
   options->add_option("URI", ask.uri, uri_help)->required();
   add_type(options, ask.type)->required();
   ask.body = from_json("{}");
@@ -68,6 +74,7 @@ void add_send(Parser& parser) {
                                       "askbus send askbus://demo/user/echo demo.Reading - < readings.jsonl");
   Send& send = draft.command;
   const Options& options = draft.options;
+  add_key(options, send.key);
   options->add_option("URI", send.target, uri_help)->required();
   add_type_and_lines(options, send);
   draft.finish = [&] { options.settle_brokers_for({parse_remote_uri(send.target)}); };

@@ -61,7 +61,8 @@ EnvReport compare_env(const std::string& name, const Inspection* before, const I
           .endpoint_count = now.endpoint_count,
           .endpoints = compare_endpoints(before, now),
           .dead_letters = now.dead_letters,
-          .sessions = routes_in(now)};
+          .sessions = routes_in(now),
+          .entities = now.entities.value_or(std::vector<Inspection::Entities>())};
 }
 
 }  // namespace

@@ -108,9 +108,16 @@ std::vector<std::string> draw(const Report& report, std::size_t rows, std::size_
   Table envs({"ENV", "MSG/S", "QUEUED", "ERR/S", "ASKING", "FAILED/S", "DEAD", "IN B/S", "OUT B/S"});
   Table endpoints({"ENDPOINT", "MSG/S", "QUEUED", "OPEN", "ERR/S", "HANDLED", "FAILURES", "REFUSALS"});
   Table stuck({"STUCK"});
+  Table hosts({"SERVICE AT HOST"});
   Table dead({"DEAD LETTERS OF", "COUNT", "AGO"});
   for (const EnvReport& env : report.envs) {
     envs.add(row_for(env));
+    for (const Inspection::Entities& each : env.entities) {
+      hosts.add({{each.service + " at " + env.name},
+                 in_words(each),
+                 each.trouble.empty() ? Ink::plain : Ink::red,
+                 {each.trouble.empty() ? 0.0 : 1.0}});
+    }
     for (const EndpointReport& each : env.endpoints) {
       const std::string name = env.name + each.path;
       endpoints.add(row_for(name, each));
@@ -125,7 +132,7 @@ std::vector<std::string> draw(const Report& report, std::size_t rows, std::size_
 
   std::vector lines{shortened(report.time + "  envs: " + std::to_string(report.envs.size()), columns)};
   const Table sessions = table_of_sessions(report);
-  const std::vector<const Table*> tables{&envs, &endpoints, &stuck, &dead, &sessions};
+  const std::vector<const Table*> tables{&envs, &endpoints, &stuck, &hosts, &dead, &sessions};
   const std::size_t most = fair_share(tables, rows - 1);
   for (const Table* table : tables) table->draw(lines, most, columns, colour);
   return lines;

@@ -35,8 +35,9 @@ struct EnvReport {
   std::vector<EndpointReport> endpoints;
   std::vector<Inspection::DeadLetters> dead_letters;
   std::vector<PeerRoute> sessions;
+  std::vector<Inspection::Entities> entities;
   ASKBUS_FIELDS(name, error, stats, handled_rate, error_rate, failed_ask_rate, bytes_received_rate, bytes_sent_rate,
-                queued, endpoint_count, endpoints, dead_letters, sessions);
+                queued, endpoint_count, endpoints, dead_letters, sessions, entities);
 };
 
 struct Report {

@@ -108,6 +108,17 @@ struct Inspection {
     ASKBUS_FIELDS(target, type, reason, count, age);
   };
 
+  /// A service whose entities, or whose singleton, it hosts.
+  struct Entities {
+    std::string service;
+    bool singleton = false;
+    std::uint64_t shard_count = 0;
+    std::vector<std::uint32_t> shards;  ///< Those that it serves.
+    std::uint64_t active = 0;           ///< The entities in its memory.
+    std::string trouble;                ///< With its store.
+    ASKBUS_FIELDS(service, singleton, shard_count, shards, active, trouble);
+  };
+
   std::string env;
   std::uint64_t incarnation = 0;
   std::chrono::microseconds uptime{};
@@ -120,7 +131,9 @@ struct Inspection {
 
   /// By name, and up to the same limit as endpoints. An env from before shortcuts leaves it out.
   std::optional<std::vector<SessionInfo>> sessions;
-  ASKBUS_FIELDS(env, incarnation, uptime, stats, endpoint_count, queued, endpoints, interfaces, dead_letters, sessions);
+  std::optional<std::vector<Entities>> entities;  ///< Likewise.
+  ASKBUS_FIELDS(env, incarnation, uptime, stats, endpoint_count, queued, endpoints, interfaces, dead_letters, sessions,
+                entities);
 };
 
 /// Every env answers this at `/system/inspect`, even when all its workers are blocked.

@@ -20,6 +20,7 @@ struct HandlerExit {
   Cell& cell;
   ReplyChannel* reply_to;  ///< Null if nobody is to be answered.
   const Origin* origin = nullptr;
+  const std::shared_ptr<ReplyChannel>* deferred = nullptr;  ///< Owns `reply_to`, unless the current message does.
 };
 
 /// A message for as long as its handler has it.
@@ -54,7 +55,7 @@ class DeferredReply {
   [[nodiscard]] bool awaited() const { return !closed_ && !cancelled(); }
 
  private:
-  [[nodiscard]] HandlerExit exit() const { return {*cell_, reply_to_.get(), origin_.get()}; }
+  [[nodiscard]] HandlerExit exit() const { return {*cell_, reply_to_.get(), origin_.get(), &reply_to_}; }
 
   std::shared_ptr<Cell> cell_;
   std::shared_ptr<ReplyChannel> reply_to_;

@@ -76,6 +76,7 @@ void bind_endpoint(py::module_& module) {
   py::class_<PythonClass, std::unique_ptr<PythonClass, py::nodelete>>(module, "EndpointClass")
       .def(py::init([](py::handle type, Style style, bool hears_network, const std::vector<Method>& methods) {
         std::vector<PythonClass::Method> all;
+        all.reserve(methods.size());
         for (const auto& [name, function, message, reply, sent] : methods)
           all.push_back({name, function, message, reply, sent});
         return new PythonClass(type, style, hears_network, std::move(all));

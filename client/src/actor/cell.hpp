@@ -5,6 +5,7 @@
 #include "actor/handler_budget.hpp"
 #include "actor/inbox.hpp"
 #include "actor/system_message.hpp"
+#include "actor/turn_observer.hpp"
 #include "ask/runtime.hpp"
 
 namespace askbus {
@@ -93,6 +94,7 @@ class Cell : public LocalSender {
   CellHost& host;
   const std::shared_ptr<Cell> parent;
   const Settings settings;
+  TurnObserver* observer = nullptr;  ///< Set before its first turn, by the executor, which it keeps.
   StopFlags stop_flags;
   Children children;
 

@@ -40,6 +40,7 @@ void FaultHandler::receive(const system_message::Threw& message) {
     return runtime.log().warning(cell_.path(), ": ", message.doing,
                                  " ended with an error that nobody was waiting for: ", answer->what());
   }
+  if (cell_.observer != nullptr) cell_.observer->crashed();
   exit.failed({ErrorCode::handler_failed, concat("the handler threw: ", what(message.thrown)), true}, failure);
   supervise({std::make_shared<const std::exception_ptr>(as_standard(message.thrown)), std::string(message.doing)});
 }
@@ -66,6 +67,7 @@ void FaultHandler::receive(const system_message::Apply& message) {
 }
 
 void FaultHandler::failed_to_start(const std::exception_ptr& thrown) {
+  if (cell_.observer != nullptr) cell_.observer->crashed();
   const std::string text = concat("it failed to start: ", what(thrown));
   cell_.runtime().log().error(cell_.path(), ": ", text);
   HandlerExit{cell_, nullptr}.failed({ErrorCode::handler_failed, text}, HandlerExit::Counts::failure);

@@ -38,10 +38,13 @@ void Lifecycle::resume() {
 }
 
 void Lifecycle::close_mail(const std::string& stop_reason) {
+  const Runtime& runtime = cell_.runtime();
+  close_mail_with(stop_reason.empty() && runtime.shutting_down() ? runtime.shutdown_error() : has_stopped(stop_reason));
+}
+
+void Lifecycle::close_mail_with(const Error& why) {
   cell_.inbox.mark_ending();
   Runtime& runtime = cell_.runtime();
-  const Error why =
-      stop_reason.empty() && runtime.shutting_down() ? runtime.shutdown_error() : has_stopped(stop_reason);
   if (extras_) extras_->stash.close(why);
   for (IntrusiveQueue<Mail> queued = cell_.inbox.close_mail(why); !queued.empty(); queued.pop()) {
     if (queued.front().front().type != &QueuedJob::type) runtime.dead_letters().drop_all(cell_, queued.front(), why);

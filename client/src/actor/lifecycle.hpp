@@ -78,6 +78,7 @@ class Lifecycle {
 
   /// From now on its mail is dead letters.
   void close_mail(const std::string& stop_reason);
+  void close_mail_with(const Error& why);
 
   /// Why it stopped, if not simply because it was told to.
   [[nodiscard]] std::string stop_reason() const { return setback_ ? setback_->stop_reason : std::string(); }

@@ -1,15 +1,25 @@
 #include <askbus/detail/endpoint_class.hpp>
 
 #include "actor/cell.hpp"
+#include "ask/current_turn.hpp"
 #include "ask/interception.hpp"
 
 namespace askbus::detail {
+
+namespace {
+
+void answer_through_observer(const HandlerExit& exit, const Payload& reply, const Error* failure) {
+  const bool is_final = exit.deferred == nullptr;
+  exit.cell.observer->answer(is_final ? current_turn().message->reply_to : *exit.deferred, reply, failure, is_final);
+}
+
+}  // namespace
 
 void HandlerExit::returned(const Payload& reply) const {
   if (reply_to == nullptr) return;
   if (origin != nullptr && reply.type != nullptr && reply.type->keep_until_end != nullptr)
     reply.type->keep_until_end(reply.object, std::make_shared<const Origin>(*origin));
-  reply_to->reply(reply);
+  cell.observer == nullptr ? reply_to->reply(reply) : answer_through_observer(*this, reply, nullptr);
 }
 
 void HandlerExit::failed(const Error& why, Counts counts) const {
@@ -19,7 +29,8 @@ void HandlerExit::failed(const Error& why, Counts counts) const {
     if (cell.is_users()) ++(counts == Counts::failure ? counters.failures : counters.refusals);
   }
   Interception::note_failure(origin, why);
-  if (reply_to != nullptr) reply_to->fail(why);
+  if (reply_to == nullptr) return;
+  cell.observer == nullptr ? reply_to->fail(why) : answer_through_observer(*this, {}, &why);
 }
 
 std::shared_ptr<DeferredReply> Delivery::defer(const Type& reply_type) {

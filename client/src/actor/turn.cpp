@@ -46,10 +46,14 @@ bool run_next(Cell& cell, Lifecycle& life) {
 }  // namespace
 
 void run_turn(Cell& cell, Lifecycle& life) {
+  const auto may_go_on = [&] { return cell.observer == nullptr || cell.observer->after_step(); };
+  const bool has_steps_due = life.phase() != Lifecycle::Phase::running;
   life.advance();
-  for (TurnLimit limit(cell.runtime().engine()); run_next(cell, life);) {
-    life.advance();
-    if (limit.reached()) break;
+  if (!has_steps_due || may_go_on()) {
+    for (TurnLimit limit(cell.runtime().engine()); run_next(cell, life);) {
+      life.advance();
+      if (!may_go_on() || limit.reached()) break;
+    }
   }
   cell.activity.rest();
 }

@@ -36,9 +36,10 @@ bool RefProvider::is_local(const Uri& uri) const {
          (uri.address.empty() || uri.address == self.address);
 }
 
-std::shared_ptr<Recipient> RefProvider::select(const Uri& uri, std::optional<std::uint64_t> key) const {
+std::shared_ptr<Recipient> RefProvider::select(const Uri& uri, std::optional<std::string> key) const {
   if (!uri.cluster.empty())
-    return std::make_shared<ServiceRecipient>(runtime, groups->service(uri.cluster, uri.path.substr(1)), key);
+    return std::make_shared<ServiceRecipient>(runtime, groups->service(uri.cluster, uri.path.substr(1)),
+                                              std::move(key));
   return transport_ ? transport_->select(uri)
                     : out_of_reach(*runtime, {.name = uri.env, .address = uri.address}, uri.path, 0);
 }

@@ -22,7 +22,7 @@ class RefProvider : public std::enable_shared_from_this<RefProvider> {
   [[nodiscard]] bool is_local(const Uri& uri) const;
 
   /// For a URI in another env, or for a service.
-  [[nodiscard]] std::shared_ptr<Recipient> select(const Uri& uri, std::optional<std::uint64_t> key = {}) const;
+  [[nodiscard]] std::shared_ptr<Recipient> select(const Uri& uri, std::optional<std::string> key = {}) const;
 
   [[nodiscard]] Future<Refs> identify(const Uri& uri, std::optional<Duration> timeout) const;
 

@@ -2,7 +2,6 @@
 
 #include "api/ref_provider.hpp"
 #include "groups/service_recipient.hpp"
-#include "hash.hpp"
 
 namespace askbus {
 namespace {
@@ -61,7 +60,7 @@ Future<std::vector<RpcEndpointRef>> Selection::next_change(std::vector<RpcEndpoi
 Selection Selection::with_key(std::string_view key) const {
   check_is_service("with_key");
   Selection selection = *this;
-  selection.target_.recipient = provider_->select(uri_, stable_hash(key));
+  selection.target_.recipient = provider_->select(uri_, std::string(key));
   selection.key_ = key;
   return selection;
 }

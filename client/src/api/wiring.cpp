@@ -42,14 +42,15 @@ Wiring::Wiring(RpcEnv& env, EnvOptions options, const EnvParts* parts, std::shar
 }
 
 void Wiring::start_system_endpoints(std::shared_ptr<Executor> callbacks) {
-  for (const std::string_view type :
-       {identify_type, Inspect::askbus_type_name(), drain_type, reserve_type, files::type_prefix})
+  for (const std::string_view type : {identify_type, Inspect::askbus_type_name(), drain_type, reserve_type,
+                                      files::type_prefix, entities::type_prefix})
     runtime->dead_letters().exempt(type);
   dead_letters_ = dispatcher->spawn(*dispatcher->system(), {.name = "dead-letters"}, Dispatcher::plain_endpoint(),
                                     std::move(callbacks));
   runtime->dead_letters().run_callbacks_on(dead_letters_);
   start_lookup_endpoint(*dispatcher, refs->mounts);
-  start_inspector(*dispatcher);
+  start_inspector(*dispatcher,
+                  [hosts = refs->groups->entities()](Inspection& seen) { seen.entities = hosts->describe(); });
   files.emplace(dispatcher->system(),
                 [this](std::string name, std::unique_ptr<Factory> factory, std::shared_ptr<Executor> executor) {
                   return RpcEndpointRef(dispatcher->spawn(*dispatcher->system(), {.name = std::move(name)},

@@ -45,6 +45,7 @@ struct EnvCounters {
   std::atomic<std::uint64_t> late_replies = 0;
   std::atomic<std::uint64_t> retried_asks = 0;
   SessionRoutes sessions;
+  std::atomic<std::size_t> brokers_up = 0;
   std::atomic<std::size_t> waiting_callbacks = 0;  ///< Of futures that are ready, for the pool.
   std::atomic<std::size_t> outbox_bytes = 0;       ///< Of the budget that they share.
   std::atomic<std::size_t> stream_windows = 0;     ///< Likewise.

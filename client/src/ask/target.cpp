@@ -174,7 +174,8 @@ Future<void> Target::room() const {
   }
   const EnvOptions& options = recipient->runtime().options();
   Pending::start(wait, recipient, concat("room in ", recipient->uri()), options.send_timeout);
-  if (recipient->has_room() && !has_room())
+  // Its queue can fill or drain between any two of these.
+  if (recipient->has_room() && recipient->pressure().hard_load >= 1 && recipient->has_room())
     wait->fail({ErrorCode::overloaded, "it has too many unanswered asks (hard_limit)"});
   recipient->tell_when_room(wait);
   return Future<void>(wait);

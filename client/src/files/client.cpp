@@ -74,7 +74,7 @@ class Fetcher : public Requested<Transfer> {
   Task<std::uint64_t> fetch() {
     const Request& request = transfer->request();
     FileWriter writer(request.local, request.overwrite);
-    const Fetch fetch{percent_encode(request.remote.path)};
+    const Fetch fetch{percent_encode(request.remote.path, "/")};
     const Offer offer = co_await ask_server(fetch, stall_limit());
     co_await pull(offer, writer);
     transfer->commit();
@@ -97,7 +97,7 @@ class Uploader : public Requested<Source> {
  private:
   Task<std::uint64_t> upload() {
     const Request& request = transfer->request();
-    const Upload upload{.path = percent_encode(request.remote.path),
+    const Upload upload{.path = percent_encode(request.remote.path, "/"),
                         .size = open(request.local, request.remote.server.env),
                         .max_chunk = max_chunk(),
                         .overwrite = request.overwrite};

@@ -4,7 +4,6 @@
 #include <askbus/files.hpp>
 
 #include <algorithm>
-#include <charconv>
 
 #include "names.hpp"
 #include "text.hpp"
@@ -27,33 +26,6 @@ FileUri FileUri::parse(std::string_view text) {
   return uri;
 }
 
-std::string percent_encode(std::string_view path) {
-  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~/";
-  constexpr std::string_view digits = "0123456789ABCDEF";
-  std::string text;
-  for (const char symbol : path) {
-    const auto byte = static_cast<unsigned char>(symbol);
-    if (plain.find(symbol) != std::string_view::npos) {
-      text += symbol;
-    } else {
-      text += {'%', digits[byte / 16], digits[byte % 16]};
-    }
-  }
-  return text;
-}
-
-std::string percent_decode(std::string_view text) {
-  std::string path;
-  while (!text.empty()) {
-    unsigned char byte = 0;
-    const bool escape = text.size() >= 3 && text.front() == '%' &&
-                        std::from_chars(text.data() + 1, text.data() + 3, byte, 16).ptr == text.data() + 3;
-    path += escape ? static_cast<char>(byte) : text.front();
-    text.remove_prefix(escape ? 3 : 1);
-  }
-  return path;
-}
-
 void check_relative(std::string_view path) {
   const auto refuse = [path](ErrorCode code, std::string_view why) {
     throw Error(code, concat("the path ", quote(path), " ", why));
@@ -72,7 +44,7 @@ void check_relative(std::string_view path) {
 
 std::string file_uri(std::string_view directory_uri, std::string_view relative_path) {
   const bool joined = directory_uri.ends_with('/') || relative_path.empty();
-  return concat(directory_uri, joined ? "" : "/", files::percent_encode(relative_path));
+  return concat(directory_uri, joined ? "" : "/", percent_encode(relative_path, "/"));
 }
 
 }  // namespace askbus

@@ -16,11 +16,6 @@ struct FileUri {
   static FileUri parse(std::string_view text);
 };
 
-std::string percent_encode(std::string_view path);
-
-/// A `%` that two hex digits do not follow stands for itself, so most names can be typed as they are.
-std::string percent_decode(std::string_view text);
-
 /// Throws unless `path` is names with a `/` between each two: `denied` if it is absolute or holds `..`.
 void check_relative(std::string_view path);
 

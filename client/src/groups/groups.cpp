@@ -10,6 +10,7 @@ Groups::Groups(std::shared_ptr<Runtime> runtime, const std::shared_ptr<Transport
                                                  [this](std::string_view name) { return services_named(name); })) {
   mounts.add(topics_path, mount_);
   mounts.add(pools_path, pools_);
+  mounts.add(entities::mount_path, entities_);
   if (transport) transport->add_listener(*mount_);
   if (!registrar_->client) return;
   registrar_->client->on_synced = [this](TimePoint time) { publisher_->confirmed(time); };
@@ -81,7 +82,13 @@ std::vector<std::shared_ptr<Service>> Groups::services_named(std::string_view na
   return found;
 }
 
+void Groups::begin_shutdown() {
+  entities_->leave_all(nullptr);
+  memberships_->withdraw_all();
+}
+
 void Groups::flush(const Gate::Holder& gate) {
+  if (runtime_.shutting_down()) entities_->leave_all(gate);
   std::unique_lock lock(mutex_);
   const std::shared_ptr<GroupStash> publications = publications_;
   std::vector<std::shared_ptr<Service>> services;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "groups/entities/entity_mount.hpp"
 #include "groups/memberships.hpp"
 #include "groups/topic.hpp"
 #include "system/extension.hpp"
@@ -18,10 +19,11 @@ class Groups final : public Extension {
   std::shared_ptr<Service> service(std::string_view cluster, std::string_view name);
   Target publication_to(std::string_view name, const PublishOptions& options);
 
+  [[nodiscard]] const std::shared_ptr<EntityMount>& entities() const { return entities_; }
   Memberships& memberships() { return *memberships_; }
   [[nodiscard]] const std::shared_ptr<Registrar>& registrar() const { return registrar_; }
 
-  void begin_shutdown() override { memberships_->withdraw_all(); }
+  void begin_shutdown() override;
   void flush(const Gate::Holder& gate) override;
   void close() override;
 
@@ -46,6 +48,7 @@ class Groups final : public Extension {
   const std::shared_ptr<TopicMount> mount_;
   const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(registrar_);
   const std::shared_ptr<PoolMount> pools_ = std::make_shared<PoolMount>();
+  const std::shared_ptr<EntityMount> entities_ = std::make_shared<EntityMount>(registrar_->runtime);
   const std::shared_ptr<Memberships> memberships_;
   std::atomic<std::uint64_t> last_version_ = 0;  // Of retained values.
 

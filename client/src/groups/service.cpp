@@ -59,7 +59,7 @@ void Service::drop_local(const GroupMember& member) {
 
 // Any member will do for a message with no key. A key's owner is known only from a whole list.
 bool Service::can_choose(const Preference& preference) {
-  if (known()) return true;
+  if (known() || has_entity_router_) return true;
   if (!had_news_ && !failure()) return false;
   const bool had_a_list = had_a_list_;  // Before the snapshot, which may otherwise be older than that list.
   const std::shared_ptr<const Members> members = snapshot();
@@ -177,6 +177,10 @@ void Service::set_status(const GroupMember& member, Status status) {
   added->cell = dynamic_cast<ActorCell*>(added->recipient.get());
   added->hash = stable_hash(member.env.name + member.path);
   added->joined_us = member.joined_us;
+  if (member.path.starts_with(entities::host_path) && !entity_router_) {
+    entity_router_ = EntityRouter::make(runtime_.shared_from_this(), request().name);
+    has_entity_router_ = true;
+  }
   if (member.max_in_flight == 0) return;
   added->max_in_flight = member.max_in_flight;
   added->pool = runtime_.bind(member.env, concat(pools_path, request().name), member.uid);
@@ -201,6 +205,7 @@ void Service::note_failure(const std::shared_ptr<Member>& member, const Error& w
 }
 
 void Service::changed() {
+  if (EntityRouter* const router = entity_router()) tell_of_hosts(*router);
   if (PoolQueue* const queue = pool_queue()) queue->review_soon(true);
   stash().move_up();
   std::unique_lock lock(mutex_);
@@ -208,6 +213,16 @@ void Service::changed() {
   std::vector<Observer> observers = std::exchange(observers_, {});
   lock.unlock();
   for (Observer& observer : observers) observe(std::move(observer));
+}
+
+void Service::tell_of_hosts(EntityRouter& router) {
+  if (const std::optional<Error> why = closure()) return router.close(*why);
+  const std::scoped_lock lock(hosts_mutex_);
+  std::vector<std::shared_ptr<Recipient>> hosts;
+  for (const auto& member : up(false)) {
+    if (member->recipient->path().starts_with(entities::host_path)) hosts.push_back(member->recipient);
+  }
+  router.follow(hosts);
 }
 
 std::shared_ptr<const Service::Members> Service::snapshot() {
@@ -267,7 +282,8 @@ bool Service::answers(const Observer& observer) {
   const bool had_a_list = had_a_list_;
   const bool had_news = had_news_;
   Refs refs;
-  const std::shared_ptr<const Members> members = key ? std::make_shared<Members>(candidates(key)) : snapshot();
+  const std::shared_ptr<const Members> members =
+      key && !has_entity_router_ ? std::make_shared<Members>(candidates(key)) : snapshot();
   for (const auto& member : *members) {
     if (!member->lapsed || (key && is_whole)) refs.emplace_back(member->recipient);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ask/retried_ask.hpp"
+#include "groups/entities/entity_router.hpp"
 #include "groups/member_view.hpp"
 #include "groups/pools/pool_queue.hpp"
 #include "system/lookup.hpp"
@@ -52,6 +53,9 @@ class Service final : public MemberView, public PoolQueue::MemberList {
   /// Null until it has had a member of a work pool.
   [[nodiscard]] PoolQueue* pool_queue() const { return has_pool_queue_ ? pool_queue_.get() : nullptr; }
 
+  /// Null until it has had a host of entities. From then on that takes all its messages.
+  [[nodiscard]] EntityRouter* entity_router() const { return has_entity_router_ ? entity_router_.get() : nullptr; }
+
   void report(Question question, std::shared_ptr<Pending> answer);
 
   /// Does one of the next two, if `why` calls for it.
@@ -89,6 +93,7 @@ class Service final : public MemberView, public PoolQueue::MemberList {
   std::shared_ptr<const Members> snapshot();
   void expect_returns(const std::shared_ptr<Member>& member, std::atomic<bool>& gone);
   void review_returns();
+  void tell_of_hosts(EntityRouter& router);
   void observe(Observer observer);
   bool answers(const Observer& observer);
 
@@ -103,6 +108,9 @@ class Service final : public MemberView, public PoolQueue::MemberList {
   std::shared_ptr<Epoch> epoch_;
   std::shared_ptr<PoolQueue> pool_queue_;  // Set once.
   std::atomic<bool> has_pool_queue_ = false;
+  std::shared_ptr<EntityRouter> entity_router_;  // Likewise.
+  std::atomic<bool> has_entity_router_ = false;
+  std::recursive_mutex hosts_mutex_;  // So that the router gets the lists in their order. Taken before the other.
 };
 
 }  // namespace askbus::detail

@@ -116,6 +116,7 @@ std::optional<double> ServiceCall::deliver(bool is_next) {
     const std::shared_ptr<Service::Member> member = service_.choose(preference());
     // After the choice, since a member that goes first has others wait, and only then stops being chosen.
     if (!is_next && ((keeps_order() && service_.expects_returns()) || !service_.stash().empty())) break;
+    if (service_.entity_router() != nullptr) return to_->post_to_entity(post_, pending, epoch_);
     if (waits_for_place(member.get())) return wait_for_place();
     if (!member) {
       if (!service_.known()) break;

@@ -30,16 +30,20 @@ double ServiceRecipient::deliver(const Payload& message, const SendContext& cont
     runtime().dead_letters().refuse(*this, message, context.pending.get(), why);
     return 0;
   }
+  if (service_->entity_router() != nullptr && service_->stash().empty())
+    return post_to_entity(std::move(*post), context.pending, context.pending ? nullptr : service_->join_epoch());
   return ServiceCall::start(shared_from_this(), std::move(*post), context.pending);
 }
 
 bool ServiceRecipient::has_room() const {
+  if (const EntityRouter* const entities = router()) return entities->pressure(hash_).load < 1;
   if (full_queue() != nullptr) return false;
   return waits_for_list() ? service_->stash().has_room() : service_->has_room(key_);
 }
 
 // That of the least full member, which moves whenever any member does.
 Pressure ServiceRecipient::pressure() const {
+  if (const EntityRouter* const entities = router()) return entities->pressure(hash_);
   if (const PoolQueue* const queue = full_queue()) return queue->pressure();
   if (waits_for_list()) return service_->stash().pressure();
   const auto members = service_->candidates(key_);
@@ -56,6 +60,7 @@ Pressure ServiceRecipient::pressure() const {
 }
 
 void ServiceRecipient::tell_when_room(const std::shared_ptr<Pending>& waiter) {
+  if (EntityRouter* const entities = router()) return entities->tell_when_room(hash_, waiter);
   if (PoolQueue* const queue = full_queue()) return queue->tell_when_room(waiter);
   if (waits_for_list()) return service_->stash().tell_when_room(waiter);
   const auto members = service_->candidates(key_);
@@ -64,6 +69,7 @@ void ServiceRecipient::tell_when_room(const std::shared_ptr<Pending>& waiter) {
 }
 
 std::string ServiceRecipient::trouble() const {
+  if (const EntityRouter* const entities = router()) return entities->trouble(hash_);
   if (!service_->known()) return "no broker has listed the service's members";
   const PoolQueue* const queue = service_->pool_queue();
   return queue != nullptr && !queue->empty() ? "asks are waiting for a member to have a place (max_in_flight)" : "";

@@ -61,7 +61,8 @@ class Inspector : public RpcEndpoint {
  public:
   using Handles = Messages<Inspect>;
 
-  explicit Inspector(std::shared_ptr<Cell> user) : user_(std::move(user)) {}
+  Inspector(std::shared_ptr<Cell> user, std::function<void(Inspection&)> add_more)
+      : user_(std::move(user)), add_more_(std::move(add_more)) {}
 
   Task<Inspection> receive_and_reply(Inspect request) {
     constexpr std::uint64_t endpoints_a_turn = 4096;
@@ -78,6 +79,7 @@ class Inspector : public RpcEndpoint {
     }
     fill_in(seen, shortlist);
     seen.sessions = runtime_.counters().sessions.list(std::min(request.limit, Inspect::largest_limit));
+    add_more_(seen);
     co_return seen;
   }
 
@@ -107,14 +109,15 @@ class Inspector : public RpcEndpoint {
   }
 
   const std::shared_ptr<Cell> user_;
+  const std::function<void(Inspection&)> add_more_;
   Runtime& runtime_ = user_->runtime();
   TimePoint started_ = now();
 };
 
 }  // namespace
 
-void start_inspector(Dispatcher& dispatcher) {
-  dispatcher.spawn_system("inspect", make_factory<Inspector>(dispatcher.user()));
+void start_inspector(Dispatcher& dispatcher, std::function<void(Inspection&)> add_more) {
+  dispatcher.spawn_system("inspect", make_factory<Inspector>(dispatcher.user(), std::move(add_more)));
 }
 
 }  // namespace askbus::detail

@@ -5,6 +5,7 @@
 namespace askbus::detail {
 
 /// Starts `/system/inspect`, which answers Inspect.
-void start_inspector(Dispatcher& dispatcher);
+/// `add_more` fills in what features know.
+void start_inspector(Dispatcher& dispatcher, std::function<void(Inspection&)> add_more);
 
 }  // namespace askbus::detail

@@ -6,7 +6,6 @@
 #include <ctime>
 #include <filesystem>
 #include <fstream>
-#include <iomanip>
 
 #include "support/own_address.hpp"
 
@@ -14,7 +13,6 @@ namespace askbus::test::faults {
 namespace {
 
 double to_megabytes(const std::string& kibibytes) { return std::stod(kibibytes) * 1024 / 1e6; }
-double to_milliseconds(Duration time) { return std::chrono::duration<double, std::milli>(time).count(); }
 
 }  // namespace
 
@@ -23,18 +21,6 @@ bool eventually(const std::function<bool()>& condition) {
     if (now() >= limit) return false;
   }
   return true;
-}
-
-void figure(std::string_view what, double value, std::string_view unit, std::optional<double> bound) {
-  if (!full()) return;
-  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-  std::cout << "figure: " << test.name() << ": " << what << ": " << std::fixed
-            << std::setprecision(unit.empty() ? 0 : 1) << value << (unit.empty() ? "" : " ") << unit << '\n';
-  EXPECT_TRUE(sanitized || value <= bound.value_or(value)) << what << " is over " << bound.value_or(0) << ' ' << unit;
-}
-
-void figure(std::string_view what, Duration time, std::optional<Duration> bound) {
-  figure(what, to_milliseconds(time), "ms", to_milliseconds(bound.value_or(forever)));
 }
 
 void figure_share(std::string_view what, double share, double least, double most) {

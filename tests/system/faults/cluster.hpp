@@ -7,6 +7,7 @@
 #include <list>
 
 #include "messages.hpp"
+#include "support/figure.hpp"
 #include "support/process.hpp"
 #include "support/proxy.hpp"
 #include "support/routes.hpp"
@@ -19,11 +20,7 @@ inline TimePoint now() { return std::chrono::steady_clock::now(); }
 /// `ample`.
 [[nodiscard]] bool eventually(const std::function<bool()>& condition);
 
-/// In the full forms these print a measurement, and hold it to its bound unless a sanitizer distorts it.
-void figure(std::string_view what, double value, std::string_view unit = {}, std::optional<double> bound = {});
-void figure(std::string_view what, Duration time, std::optional<Duration> bound = {});
-
-/// The same for a share of something, which it prints as a percentage and holds between two bounds.
+/// As figure(), for a share of something, which it prints as a percentage and holds between two bounds.
 void figure_share(std::string_view what, double share, double least, double most = HUGE_VAL);
 
 /// The processor time that a process has used, in all its threads.

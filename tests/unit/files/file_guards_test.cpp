@@ -10,6 +10,7 @@
 #include "files/file_uri.hpp"
 #include "files/file_writer.hpp"
 #include "files/protocol.hpp"
+#include "text.hpp"
 
 #include "fixture.hpp"
 
@@ -377,7 +378,7 @@ TEST(FileUris, CarryAnyBytes) {
     EXPECT_EQ(parsed.path, name);
     EXPECT_EQ(parsed.server.to_string(), "askbus.tcp://e@[::1]:7/system/files");
   }
-  EXPECT_EQ(files::percent_decode("%4a%4A%4%-1%g0%"), "JJ%4%-1%g0%");
+  EXPECT_EQ(percent_decode("%4a%4A%4%-1%g0%"), "JJ%4%-1%g0%");
 }
 
 TEST(FileUris, ThatAreMalformedAreQuotedBack) {

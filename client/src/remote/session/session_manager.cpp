@@ -43,6 +43,7 @@ void SessionManager::on_up(LinkDriver& driver, LinkId link, const LinkInfo& far_
   links_.came_up(driver, link, far_end, now);
   const Link& up = *links_.find(link);
   if (up.to_broker) {
+    runtime_->counters().brokers_up = links_.brokers_up().size();
     runtime_->log().info("connected to the broker at ", up.address);
     for (auto* const each : around_.listeners) each->on_broker_up(link, now);
   }
@@ -79,6 +80,7 @@ void SessionManager::on_down(LinkId link, const Error& why, bool on_purpose, Tim
   links_changed_ = true;
   const Link was = links_.went_down(link, why, on_purpose, now);
   if (was.up && was.to_broker) {
+    runtime_->counters().brokers_up = links_.brokers_up().size();
     for (auto* const each : around_.listeners) each->on_broker_down(link, now);
   }
   if (was.up)

@@ -1,0 +1,196 @@
+#include "shard_host.hpp"
+
+#include "actor/stop_protocol.hpp"
+#include "placement.hpp"
+#include "send_mail.hpp"
+
+namespace askbus::cluster {
+namespace {
+
+namespace entities = detail::entities;
+
+bool has_work(const detail::Cell& cell) {
+  return cell.inbox.busy() || cell.activity.suspended_handlers > 0 || cell.activity.open_responders > 0;
+}
+
+/// The key, as far as an endpoint's name can be one.
+std::string name_for(std::string_view key) {
+  constexpr std::size_t longest = 200;
+  const std::string name = percent_encode(key);
+  const bool fits = name.size() <= longest && name.find_first_not_of('.') != std::string::npos;
+  return fits ? name : concat(name.substr(0, longest), "=", stable_hash(key));
+}
+
+}  // namespace
+
+ShardHost::ShardHost(Parts parts, bool is_singleton, const EntityOptions& options)
+    : parts_(std::move(parts)),
+      is_singleton_(is_singleton),
+      options_(options),
+      shards_(is_singleton ? 1 : entity_shards) {}
+
+void ShardHost::set_endpoints(std::shared_ptr<detail::Cell> parent, std::function<void(entities::Shards)> announce) {
+  parent_ = std::move(parent);
+  announce_ = std::move(announce);
+}
+
+void ShardHost::sweep(std::size_t index) {
+  Shard& shard = shards_[index];
+  const std::scoped_lock lock(shard.mutex);
+  if (shard.token == 0) return;
+  if (is_singleton_) {
+    try {
+      if (shard.stays.empty() && !parent_->runtime().shutting_down()) current_stay(shard, "");
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its parent has just ended
+    }
+    return;
+  }
+  const TimePoint now = parent_->runtime().engine().rough_now();
+  for (const auto& [key, stays] : shard.stays) {
+    detail::Cell& cell = *stays.back().cell;
+    if (now - cell.activity.last_began() >= options_.idle && !has_work(cell)) detail::stop(cell);
+  }
+}
+
+std::optional<Error> ShardHost::take(const entities::Route& route, std::unique_ptr<detail::Mail>& run) {
+  if (!is_singleton_ && !route.key)
+    return Error(ErrorCode::invalid_argument, "a message for an entity needs its key. Use with_key(), or --entity");
+  const std::string_view key = is_singleton_ ? std::string_view() : *route.key;
+  if (key.size() > entities::max_key_length) return Error(ErrorCode::too_large, "its key is too long");
+  Shard& shard = shards_[index_of(key)];
+  const std::scoped_lock lock(shard.mutex);
+  if (shard.token == 0 || shard.token != route.token || parent_->runtime().shutting_down())
+    return entities::not_served_here();
+  try {
+    if (!route.is_send) post(shard, key, run, false);
+    while (route.is_send) {
+      std::unique_ptr<detail::Mail> send = std::make_unique<SendMail>(*run);
+      post(shard, key, send, true);
+      if (run->count == 1) break;
+      run->pop();
+    }
+  } catch (const Error& why) {
+    return why;
+  }
+  return std::nullopt;
+}
+
+void ShardHost::post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send) {
+  for (;;) {
+    const Stay& stay = current_stay(shard, key);
+    if (is_send) static_cast<SendMail&>(*mail).taken_by = stay.activation.get();
+    if (stay.cell->post(mail, detail::Limit::hard, true).taken) return;
+    if (is_send) static_cast<SendMail&>(*mail).taken_by = nullptr;
+    if (!stay.cell->inbox.ending()) throw stay.cell->inbox.refusal();
+  }
+}
+
+const ShardHost::Stay& ShardHost::current_stay(Shard& shard, std::string_view key) {
+  const auto found = shard.stays.find(key);
+  const bool is_first = found == shard.stays.end();
+  if (!is_first && !found->second.back().cell->inbox.ending()) return found->second.back();
+
+  const auto activation = std::make_shared<Activation>(shared_from_this(), std::string(key), shard.token, shard.lease);
+  std::string name = is_singleton_ ? "singleton" : name_for(key);
+  if (!is_first) name += concat("+", ++last_successor_);
+  const std::shared_ptr<detail::ActorCell> cell =
+      parts_.dispatcher.spawn(*parent_,
+                              {.name = std::move(name),
+                               .supervision = Supervision{.directive = Directive::resume},
+                               .reentrant = options_.reentrant},
+                              activation->make_factory(), activation);
+  activation->attach(cell);
+  if (is_first) load(activation);
+  return (is_first ? shard.stays[std::string(key)] : found->second).emplace_back(Stay{activation, cell});
+}
+
+// One that has failed can finish ahead of those before it.
+void ShardHost::finished(const Activation& activation) {
+  Stay last;  // Outlives the lock.
+  Shard& shard = shards_[index_of(activation.key)];
+  const std::scoped_lock lock(shard.mutex);
+  const auto found = shard.stays.find(activation.key);
+  std::vector<Stay>& stays = found->second;
+  const auto place = std::ranges::find(stays, &activation, [](const Stay& each) { return each.activation.get(); });
+  const bool was_first = place == stays.begin();
+  last = std::move(*place);
+  stays.erase(place);
+  if (stays.empty()) {
+    shard.stays.erase(found);
+  } else if (was_first) {
+    load(stays.front().activation);
+  }
+}
+
+Inspection::Entities ShardHost::describe() const {
+  Inspection::Entities described{.service = service, .singleton = is_singleton_, .shard_count = shards_.size()};
+  for (std::uint32_t index = 0; index < shards_.size(); ++index) {
+    const std::scoped_lock lock(shards_[index].mutex);
+    if (shards_[index].token != 0) described.shards.push_back(index);
+    described.active += shards_[index].stays.size();
+  }
+  const std::scoped_lock lock(mutex_);
+  described.trouble = announced_.trouble;
+  return described;
+}
+
+void ShardHost::open(std::size_t index, std::uint64_t token, const std::shared_ptr<Lease>& lease) {
+  {
+    const std::scoped_lock lock(shards_[index].mutex);
+    shards_[index].token = token;
+    shards_[index].lease = lease;
+  }
+  if (is_singleton_) sweep(index);
+}
+
+void ShardHost::close(std::size_t index) {
+  const std::scoped_lock lock(shards_[index].mutex);
+  shards_[index].token = 0;
+}
+
+bool ShardHost::drain(std::size_t index) {
+  const std::vector<Stay> stays = stays_in(shards_[index]);
+  for (const Stay& stay : stays) {
+    if (!has_work(*stay.cell)) detail::stop(*stay.cell);
+  }
+  return stays.empty();
+}
+
+void ShardHost::abandon() {
+  for (std::size_t index = 0; index < shards_.size(); ++index) close(index);
+  for (const Shard& shard : shards_) {
+    for (const Stay& stay : stays_in(shard)) stay.activation->fail(lease_lost());
+  }
+}
+
+void ShardHost::resume() {
+  for (const Shard& shard : shards_) {
+    for (const Stay& stay : stays_in(shard)) stay.activation->resume();
+  }
+}
+
+void ShardHost::settle(const std::string& trouble) {
+  std::vector<std::uint64_t> tokens;
+  for (const Shard& shard : shards_) {
+    const std::scoped_lock lock(shard.mutex);
+    tokens.push_back(shard.token);
+  }
+  std::unique_lock lock(mutex_);
+  if (tokens == announced_.tokens && trouble == announced_.trouble) return;
+  const entities::Shards news = announced_ = {announced_.version + 1, std::move(tokens), trouble};
+  lock.unlock();
+  announce_(news);
+}
+
+std::size_t ShardHost::index_of(std::string_view key) const {
+  return entities::shard_of(stable_hash(key), shards_.size());
+}
+
+std::vector<ShardHost::Stay> ShardHost::stays_in(const Shard& shard) {
+  std::vector<Stay> all;
+  const std::scoped_lock lock(shard.mutex);
+  for (const auto& [key, stays] : shard.stays) all.insert(all.end(), stays.begin(), stays.end());
+  return all;
+}
+
+}  // namespace askbus::cluster

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <askbus/responder.hpp>
+
+#include "activation.hpp"
+#include "actor/dispatcher.hpp"
+#include "groups/entities/entity_mount.hpp"
+#include "shard_keeper.hpp"
+#include "store_worker.hpp"
+#include "string_map.hpp"
+
+namespace askbus::cluster {
+
+/// The entities of one service in this env, by shard. Any thread may call it.
+class ShardHost final : public detail::EntityHost,
+                        public Shards,
+                        public Home,
+                        public std::enable_shared_from_this<ShardHost> {
+ public:
+  struct Parts {
+    detail::Dispatcher& dispatcher;  ///< It is used only while a shard is open.
+    std::shared_ptr<StoreWorker> loader, committer;
+    std::function<void(detail::Gate::Holder)> leave;
+  };
+
+  ShardHost(Parts parts, bool is_singleton, const EntityOptions& options);
+
+  /// Before any shard opens. The first is the parent of its entities, and the second is sent each new list of shards.
+  void set_endpoints(std::shared_ptr<detail::Cell> parent, std::function<void(detail::entities::Shards)> announce);
+  [[nodiscard]] std::size_t shard_count() const { return shards_.size(); }
+  /// Ends the entities of a shard that have been idle for too long, or starts a singleton that has stopped.
+  void sweep(std::size_t shard);
+
+  std::optional<Error> take(const detail::entities::Route& route, std::unique_ptr<detail::Mail>& run) override;
+  [[nodiscard]] Inspection::Entities describe() const override;
+  void leave(detail::Gate::Holder gate) override { parts_.leave(std::move(gate)); }
+
+  void open(std::size_t shard, std::uint64_t token, const std::shared_ptr<Lease>& lease) override;
+  void close(std::size_t shard) override;
+  bool drain(std::size_t shard) override;
+  void abandon() override;
+  void resume() override;
+  void settle(const std::string& trouble) override;
+
+  void load(std::shared_ptr<Activation> activation) override { parts_.loader->add(std::move(activation)); }
+  void commit(std::shared_ptr<Activation> activation) override { parts_.committer->add(std::move(activation)); }
+  void finished(const Activation& activation) override;
+
+ private:
+  struct Stay {
+    std::shared_ptr<Activation> activation;
+    std::shared_ptr<detail::Cell> cell;
+  };
+  struct Shard {
+    mutable std::mutex mutex;  ///< Taken before an activation's.
+    std::uint64_t token = 0;   ///< 0 while it is closed.
+    std::shared_ptr<Lease> lease;
+    /// The last of a key's takes its mail. Each loads the state when those before it have finished.
+    StringMap<std::vector<Stay>> stays;
+  };
+
+  [[nodiscard]] std::size_t index_of(std::string_view key) const;
+  /// Under the shard's mutex. They throw if the env has no more room for endpoints.
+  const Stay& current_stay(Shard& shard, std::string_view key);
+  void post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send);
+  static std::vector<Stay> stays_in(const Shard& shard);
+
+  const Parts parts_;
+  const bool is_singleton_;
+  const EntityOptions options_;
+  std::vector<Shard> shards_;
+  std::shared_ptr<detail::Cell> parent_;
+  std::function<void(detail::entities::Shards)> announce_;
+  std::atomic<std::uint64_t> last_successor_ = 0;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  detail::entities::Shards announced_;
+};
+
+}  // namespace askbus::cluster
