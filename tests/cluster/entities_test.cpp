@@ -30,11 +30,31 @@ struct Later {
   ASKBUS_MESSAGE("test.Later");
 };
 
+struct SlowBump {
+  ASKBUS_MESSAGE("test.SlowBump");
+};
+
+/// Stashed until the next Unlock.
+struct LockedBump {
+  ASKBUS_MESSAGE("test.LockedBump");
+};
+
+struct Unlock {
+  ASKBUS_MESSAGE("test.Unlock");
+};
+
+/// Answered by a timer.
+struct Soon {
+  using Reply = std::uint64_t;
+  ASKBUS_MESSAGE("test.Soon");
+};
+
 struct Puppet;
 using Tricks = std::map<std::string, std::function<Task<std::string>(Puppet&)>>;
 
 struct Puppet : Counter {
-  using Handles = Messages<Add, Bump, Do, Later>;
+  using Handles = Messages<Add, Bump, Do, Later, SlowBump, LockedBump, Unlock, Soon>;
+  using Counter::receive;
   using Counter::receive_and_reply;
 
   explicit Puppet(const Tricks* its_tricks) : tricks(*its_tricks) {}
@@ -43,10 +63,23 @@ struct Puppet : Counter {
   void receive_and_reply(Later /*request*/, Responder<std::uint64_t> responder) {
     helper = std::jthread([responder, value = ++state().value] { responder.reply(value); });
   }
+  Task<void> receive(SlowBump /*bump*/) {
+    co_await delay(20ms);
+    ++state().value;
+  }
+  void receive(LockedBump bump) { is_locked ? void(stash(bump)) : void(++state().value); }
+  void receive(Unlock /*unlock*/) {
+    is_locked = false;
+    unstash_all();
+  }
+  void receive_and_reply(Soon /*request*/, Responder<std::uint64_t> responder) {
+    schedule_once(50ms, [this, responder] { responder.reply(++state().value); });
+  }
   void on_stop() { state().value += at_stop; }
 
   const Tricks& tricks;
   std::uint64_t at_stop = 0;
+  bool is_locked = true;
   std::jthread helper;
 };
 
@@ -161,6 +194,44 @@ TEST_P(Entities, AFlushWaitsUntilSendsAreStoredAndOneThatNoHandlerTakesIsADeadLe
   EXPECT_EQ(stored("leo"), 30'000U);
   entity("leo").send("nonsense");
   EXPECT_EQ(caller().flush().get(), 1U);
+}
+
+TEST_P(Entities, AFlushWaitsForTheEndOfAHandlerThatIsACoroutine) {
+  start_host();
+  entity("leo").send(SlowBump{});
+  EXPECT_EQ(caller().flush().get(), 0U);
+  EXPECT_EQ(stored("leo"), 1U);
+}
+
+TEST_P(Entities, OneThatHasStashedMessagesIsNotIdle) {
+  const Host& host = start_host({.idle = 1ms});
+  entity("leo").send(LockedBump{});
+  add("leo", 0);
+  add("other", 0);
+  wait_until([&] { return hosted(host).active < 2; });
+  entity("leo").send(Unlock{});
+  EXPECT_EQ(caller().flush().get(), 0U);
+  EXPECT_EQ(stored("leo"), 1U);
+}
+
+TEST_P(Entities, AHandlerWhoseChangeIsUndoneWhileItWaitsReportsNoSuccess) {
+  tricks["grow"] = [](Puppet& self) -> Task<std::string> {
+    self.state().padding.assign(2 * max_state_size, 'x');
+    co_await self.delay(1h);
+    co_return "grown";
+  };
+  start_host();
+  add("leo", 3);
+  EXPECT_TRUE(fails(entity("leo").ask<Do>("grow"), ErrorCode::too_large, {"state is as it was"}));
+  EXPECT_EQ(add("leo", 0), 3U);
+}
+
+TEST_P(Entities, AShutdownWaitsForAResponder) {
+  const Host& host = start_host();
+  const auto answer = entity("leo").ask(Soon{});
+  add("leo", 0);
+  host.env->shutdown();
+  EXPECT_EQ(answer.get(), 1U);
 }
 
 TEST_P(Entities, ACrashUndoesWhatItsHandlerHasChangedAndARefusalDoesNot) {

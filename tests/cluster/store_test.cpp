@@ -153,7 +153,7 @@ TEST(Layout1, HasTheSameShardsAndOwnersInEveryVersion) {
   const Store::Topology hosts{.offers = {{1, {"a"}}, {2, {"b"}}, {3, {"c"}}}};
   std::string owners;
   for (std::size_t shard = 0; shard < 16; ++shard) owners += concat(cluster::preferred_host(hosts, "players", shard));
-  EXPECT_EQ(concat(stable_hash("leo") % cluster::entity_shards, " ", owners), "PINNED");
+  EXPECT_EQ(concat(stable_hash("leo") % cluster::entity_shards, " ", owners), "182 3311313332112211");
 }
 
 TEST(AStore, ThatIsSomeOtherFileOrOfALaterVersionIsRefusedAndLeftAsItIs) {

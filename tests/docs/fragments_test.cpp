@@ -1,8 +1,12 @@
 // The pages whose blocks are fragments, a namespace each. They share a file because parsing the headers is what costs.
 // A block that names a fixed port or a file is compiled and linked, and never run.
+#include <askbus/broker.hpp>
+#include <askbus/cluster.hpp>
 #include <askbus/testkit.hpp>
 
 #include <gtest/gtest.h>
+
+#include <filesystem>
 
 #include "awaits.hpp"
 #include "printed.hpp"
@@ -59,6 +63,23 @@ TEST(Streams, TokensArePrintedAndNumbersAddedUp) {
 }
 
 }  // namespace streams
+
+namespace entities {
+
+#include "entities/entities-and-singletons.inc"
+
+TEST(Entities, LeosMoneyOutlivesItsHost) {
+  std::string folder = testing::TempDir() + "askbus-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  const askbus::Broker broker({.listen = "127.0.0.1:0"});
+  for (const long balance : {10, 20}) {
+    askbus::RpcEnv env({.brokers = {broker.address()}});
+    EXPECT_EQ(pay_leo(env, folder + "/wallets.db"), balance);
+  }
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace entities
 
 namespace calls {
 

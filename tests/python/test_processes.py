@@ -6,7 +6,7 @@ import textwrap
 
 import askbus
 import pytest
-from support import FULL, Greet, Greeter, python, start_broker
+from support import BIN, FULL, PATIENCE, Greet, Greeter, python, start_broker
 
 SERVER = """
     class Server(askbus.RpcEndpoint):
@@ -249,3 +249,12 @@ def test_a_child_that_uses_its_parents_env_is_told_and_harms_nothing(processes, 
             """)).finish()
         assert status == 0 and output.endswith("Make a new env in the child\n1 Hello, leo\n")
         assert env.select("greeter").ask(Greet("ada")) == "Hello, ada"
+
+
+def test_entities_are_reached_by_key(processes, broker, tmp_path):
+    processes(BIN / "entity-host", "a", tmp_path / "db", 200, tmp_path / "diary", env={"ASKBUS_BROKER": broker}).ready()
+    with askbus.sync.RpcEnv(brokers=[broker], ask_timeout=PATIENCE) as env:
+        counters = env.select("cluster://default/counters")
+        counters.with_key("leo").send("test.Bump", {})
+        values = [counters.with_key(key).ask("test.Add", {"amount": 2, "padding": 0})["value"] for key in ("leo", "é")]
+        assert values == [3, 2]

@@ -94,7 +94,8 @@ bool Activation::run() {
     return false;
   }
   if (!state_ && !has_failed_) open_state();
-  if (has_failed_ && !std::exchange(has_stopped_cell_, true)) stop_cell(*failure_);
+  // With no state it has failed, even if the thread that says so is not through yet.
+  if ((has_failed_ || !state_) && !std::exchange(has_stopped_cell_, true)) stop_cell(*failure_);
   return cell_->run();
 }
 
@@ -120,8 +121,14 @@ void Activation::stop_cell(const Error& why) {
 }
 
 bool Activation::after_step() {
-  if (!std::exchange(is_checkpointed_, false) || cell_->life.phase() != detail::Lifecycle::Phase::running) checkpoint();
-  if (cell_->life.phase() != detail::Lifecycle::Phase::ended) return !has_failed_ && is_proven();
+  if (!std::exchange(is_checkpointed_, false) || cell_->life.phase() != detail::Lifecycle::Phase::running) {
+    const std::optional<Error> refusal = checkpoint();
+    // A handler that has yet to answer would report success for what has just been undone.
+    const bool owes_answers = cell_->activity.suspended_handlers > 0 || cell_->activity.open_responders > 0;
+    if (refusal && owes_answers) fail(refusal->reworded(refusal->what(), false));
+  }
+  // Once it has been stopped for a failure, its interrupted handlers must run to their end.
+  if (cell_->life.phase() != detail::Lifecycle::Phase::ended) return has_failed_ ? has_stopped_cell_ : is_proven();
   state_.reset();
   std::unique_lock lock(mutex_);
   const std::shared_ptr<detail::Cell> ended = std::move(cell_);  // It owns itself until this turn is over.

@@ -10,7 +10,8 @@ namespace {
 namespace entities = detail::entities;
 
 bool has_work(const detail::Cell& cell) {
-  return cell.inbox.busy() || cell.activity.suspended_handlers > 0 || cell.activity.open_responders > 0;
+  return cell.inbox.busy() || cell.activity.suspended_handlers > 0 || cell.activity.open_responders > 0 ||
+         cell.activity.has_stashed;
 }
 
 /// The key, as far as an endpoint's name can be one.
@@ -78,9 +79,9 @@ std::optional<Error> ShardHost::take(const entities::Route& route, std::unique_p
 void ShardHost::post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send) {
   for (;;) {
     const Stay& stay = current_stay(shard, key);
-    if (is_send) static_cast<SendMail&>(*mail).taken_by = stay.activation.get();
+    if (is_send) static_cast<SendMail&>(*mail).offer_to(stay.activation);
     if (stay.cell->post(mail, detail::Limit::hard, true).taken) return;
-    if (is_send) static_cast<SendMail&>(*mail).taken_by = nullptr;
+    if (is_send) static_cast<SendMail&>(*mail).offer_to(nullptr);
     if (!stay.cell->inbox.ending()) throw stay.cell->inbox.refusal();
   }
 }
@@ -100,6 +101,7 @@ const ShardHost::Stay& ShardHost::current_stay(Shard& shard, std::string_view ke
                                .reentrant = options_.reentrant},
                               activation->make_factory(), activation);
   activation->attach(cell);
+  drain_on_stop(*cell);
   if (is_first) load(activation);
   return (is_first ? shard.stays[std::string(key)] : found->second).emplace_back(Stay{activation, cell});
 }

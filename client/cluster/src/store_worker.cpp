@@ -48,9 +48,16 @@ void StoreWorker::run(const std::stop_token& stop) {
 void StoreWorker::load(const Batch& batch, const std::stop_token& stop) {
   std::vector<Store::Row> rows;
   for (const auto& each : batch) rows.push_back({each->home->service, each->key});
+  // Their sizes are not known, and many large ones may take too long. So a failure halves the number.
+  std::size_t done = 0;
+  std::size_t most = rows.size();
   persist(batch, stop, [&] {
-    std::vector<std::optional<std::string>> states = store_->load(rows);
-    for (std::size_t index = 0; index < batch.size(); ++index) batch[index]->loaded(std::move(states.at(index)));
+    while (done < rows.size()) {
+      const std::size_t count = std::min(most, rows.size() - done);
+      most = (count + 1) / 2;
+      for (auto& state : store_->load(std::span(rows).subspan(done, count))) batch.at(done++)->loaded(std::move(state));
+      most = count;
+    }
   });
 }
 

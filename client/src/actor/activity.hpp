@@ -38,6 +38,7 @@ class Activity {
   std::atomic<std::uint32_t> refusals = 0;
   std::atomic<int> suspended_handlers = 0;
   std::atomic<int> open_responders = 0;
+  std::atomic<bool> has_stashed = false;
 
  private:
   struct Wait {

@@ -11,7 +11,7 @@ void Stash::add(std::unique_ptr<Mail> mail) {
     return drop(*mail, {ErrorCode::overloaded, concat("the endpoint's stash is at the limit of ", limit.messages,
                                                       " messages or ", format_size(limit.bytes), " (inbox_limit)")});
   }
-  ++count_;
+  if (count_++ == 0) cell_.activity.has_stashed = true;
   bytes_ += mail->bytes;
   stashed_.push(std::move(mail));
 }
@@ -19,6 +19,7 @@ void Stash::add(std::unique_ptr<Mail> mail) {
 void Stash::unstash_all() {
   next_.append(stashed_);
   count_ = bytes_ = 0;
+  cell_.activity.has_stashed = false;
 }
 
 void Stash::close(const Error& why) {

@@ -47,9 +47,10 @@ bool run_next(Cell& cell, Lifecycle& life) {
 
 void run_turn(Cell& cell, Lifecycle& life) {
   const auto may_go_on = [&] { return cell.observer == nullptr || cell.observer->after_step(); };
-  const bool has_steps_due = life.phase() != Lifecycle::Phase::running;
+  const auto is_running = [&] { return life.phase() == Lifecycle::Phase::running; };
+  const bool was_running = is_running();
   life.advance();
-  if (!has_steps_due || may_go_on()) {
+  if ((was_running && is_running()) || may_go_on()) {
     for (TurnLimit limit(cell.runtime().engine()); run_next(cell, life);) {
       life.advance();
       if (!may_go_on() || limit.reached()) break;

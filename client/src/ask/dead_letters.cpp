@@ -53,10 +53,12 @@ void DeadLetters::refuse(const Recipient& target, const Payload& message, ReplyC
 
 void DeadLetters::drop(const Recipient& target, const Payload& message, Mail* mail, const Error& why) {
   if (mail != nullptr && mail->context.reply_to && mail->context.reply_to->hand_back(why)) return;
+  auto* const foreign = dynamic_cast<ForeignMail*>(mail);
+  if (foreign != nullptr && foreign->hand_back(why)) return;
   publish(target.uri(), message, why);
   if (mail == nullptr) return;
   if (mail->context.reply_to) return mail->context.reply_to->turn_away(why, message);
-  if (auto* foreign = dynamic_cast<ForeignMail*>(mail)) foreign->bounce(target.path(), why);
+  if (foreign != nullptr) foreign->bounce(target.path(), why);
 }
 
 void DeadLetters::drop_all(const Recipient& target, Mail& mail, const Error& why) {

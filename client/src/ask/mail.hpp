@@ -30,6 +30,9 @@ void for_each_in(Mail& mail, const Each& each) {
 /// Mail from another env, which is told when it comes to nothing.
 class ForeignMail : public Mail {
  public:
+  /// Returns true if the sender has kept the message at its front, and makes the dead letter if there is to be one.
+  virtual bool hand_back(const Error& /*why*/) { return false; }
+
   /// Returns the sent message at its front.
   virtual void bounce(std::string_view target, const Error& why) = 0;
 

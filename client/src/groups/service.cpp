@@ -216,8 +216,12 @@ void Service::changed() {
 }
 
 void Service::tell_of_hosts(EntityRouter& router) {
-  if (const std::optional<Error> why = closure()) return router.close(*why);
-  const std::scoped_lock lock(hosts_mutex_);
+  std::unique_lock lock(hosts_mutex_);
+  if (const std::optional<Error> why = closure()) {
+    router.close(*why);
+    lock.unlock();
+    return router.review();
+  }
   std::vector<std::shared_ptr<Recipient>> hosts;
   for (const auto& member : up(false)) {
     if (member->recipient->path().starts_with(entities::host_path)) hosts.push_back(member->recipient);

@@ -16,6 +16,16 @@ int wait_a_moment(void* /*context*/, int count) {
   return count < 2800 ? 1 : 0;
 }
 
+/// sqlite3_system_errno() misses what fails in a commit, where the log's file has it.
+int system_error_of(sqlite3* connection) {
+  int cause = 0;
+  sqlite3_file* log = nullptr;
+  if (sqlite3_extended_errcode(connection) == SQLITE_IOERR_WRITE)
+    sqlite3_file_control(connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, static_cast<void*>(&log));
+  if (log != nullptr && log->pMethods != nullptr) log->pMethods->xFileControl(log, SQLITE_FCNTL_LAST_ERRNO, &cause);
+  return cause != 0 ? cause : sqlite3_system_errno(connection);
+}
+
 }  // namespace
 
 bool SqliteDatabase::Rows::next() {
@@ -62,7 +72,7 @@ sqlite3_stmt* SqliteDatabase::prepared(const char* sql) {
 
 void SqliteDatabase::check(int result) const {
   if (result == SQLITE_OK) return;
-  const int cause = result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? sqlite3_system_errno(connection_.get()) : 0;
+  const int cause = result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? system_error_of(connection_.get()) : 0;
   ErrorCode code = ErrorCode::invalid_argument;
   if (result == SQLITE_BUSY || result == SQLITE_LOCKED || result == SQLITE_PROTOCOL) code = ErrorCode::unreachable;
   if (result == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) code = ErrorCode::overloaded;

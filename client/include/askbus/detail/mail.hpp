@@ -72,6 +72,7 @@ struct Origin {
   // These last until the message's handler, Responder and stream have all ended.
   std::shared_ptr<PoolSlot> slot = {};
   std::shared_ptr<Interception> interception = {};
+  std::shared_ptr<void> receipt = {};  ///< That of a send to an entity.
 };
 
 /// What goes with a message into its handler. A copy stands for the message after the handler has returned.

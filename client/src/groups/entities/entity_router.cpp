@@ -85,7 +85,14 @@ void EntityRouter::close(const Error& why) {
     closure_ = why;
   }
   map_->follow({});
-  review();
+}
+
+void EntityRouter::follow(const std::vector<std::shared_ptr<Recipient>>& hosts) {
+  {
+    const std::scoped_lock lock(mutex_);
+    closure_.reset();
+  }
+  map_->follow(hosts);
 }
 
 double EntityRouter::post(Address to, EncodedMessage message, const std::shared_ptr<Pending>& ask,

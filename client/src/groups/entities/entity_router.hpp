@@ -26,9 +26,11 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   EntityRouter(std::shared_ptr<Runtime> runtime, std::string service)
       : runtime_(std::move(runtime)), service_(std::move(service)) {}
 
-  void follow(const std::vector<std::shared_ptr<Recipient>>& hosts) { map_->follow(hosts); }
-  /// What waits fails, and so does all that comes.
+  void follow(const std::vector<std::shared_ptr<Recipient>>& hosts);
+  /// Until the next follow() all that comes fails, and a review fails what waits.
   void close(const Error& why);
+  /// Posts or fails what has waited. No lock may be held.
+  void review();
 
   /// Returns the overdraft. `kept` lasts until a send has been stored or given up. For a send it throws what is the
   /// caller's to put right.
@@ -63,7 +65,6 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
 
   void turned_away(Call& call);
   void ended(Call& call);
-  void review();
   [[nodiscard]] bool is_full(std::uint64_t hash) const { return pressure_locked(hash).load >= 1; }
 
   // These are called under the mutex.

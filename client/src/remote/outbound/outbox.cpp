@@ -70,14 +70,13 @@ Outbox::Asks Outbox::take_all_pending() {
 
 void Outbox::note_route(const wire::Route& route) {
   last_sender_ = std::numeric_limits<std::uint64_t>::max();  // No route's, in case the copy of the path throws.
-  if (route.target_uid == 0) last_path_ = route.target;
+  last_path_ = route.target;
   last_target_ = route.target_uid;
   last_sender_ = route.sender_uid;
 }
 
 bool Outbox::is_last_route(const wire::Route& route) const {
-  return route.target_uid == last_target_ && route.sender_uid == last_sender_ &&
-         (last_target_ != 0 || route.target == last_path_);
+  return route.target_uid == last_target_ && route.sender_uid == last_sender_ && route.target == last_path_;
 }
 
 }  // namespace askbus::detail

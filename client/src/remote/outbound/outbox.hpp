@@ -83,7 +83,7 @@ class Outbox {
   TimePoint first_look_;
   bool busy_ = false;  // The last frame had more than one envelope.
 
-  // The route of the last envelope in the open frame. The path matters only if the uid is 0.
+  // The route of the last envelope in the open frame. Under a mount, many paths share a uid.
   std::uint64_t last_target_ = 0;
   std::uint64_t last_sender_ = 0;
   std::string last_path_;
