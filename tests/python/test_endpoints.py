@@ -196,10 +196,13 @@ async def test_a_handler_that_will_not_be_cancelled_holds_a_close_up_only_for_sh
                 await released.wait()
 
     began, released = asyncio.Event(), asyncio.Event()
+    await asyncio.to_thread(int)  # A sanitizer starts a thread of its own with the first.
+    threads = set(os.listdir("/proc/self/task"))
     async with askbus.RpcEnv(shutdown_timeout=0.1) as env:
         await env.setup_endpoint(Stubborn, "stubborn").send("wait", None)
         await began.wait()
     released.set()
+    await until(lambda: set(os.listdir("/proc/self/task")) <= threads)
 
 
 async def test_a_start_that_fails_names_the_cause_and_does_not_block_the_loop(server, broker):
