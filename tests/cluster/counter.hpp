@@ -1,7 +1,7 @@
 // The entity of the tests with real processes.
 #pragma once
 
-#include <askbus/entity.hpp>
+#include <askbus/cluster.hpp>
 
 namespace askbus::test::entities {
 

@@ -17,6 +17,12 @@ struct Operation {
   std::optional<Seen> seen = {};  ///< Without it, it may take effect at any time after it began, or never.
 };
 
+/// Between two answers, of which the second has the same value or a greater one.
+inline std::string flaw_in_tokens(const Seen& before, const Seen& after) {
+  if (before.value < after.value && after.token < before.token) return concat("the token falls at ", after.value);
+  return after.token == before.token && after.host != before.host ? "two hosts have one token" : "";
+}
+
 /// Of one key, in the order in which each caller has posted them. Gives the first thing that is wrong, or nothing.
 ///
 /// The values say in which order a counter's operations took effect, so there is nothing to search for: the history is
@@ -53,10 +59,7 @@ inline std::string flaw_in(const std::vector<Operation>& history) {
     }
     latest_begin = std::max(latest_begin, each->began);
     if (each->ended < latest_begin) return concat("something after ", seen.value, " was answered has seen less");
-    if (before != nullptr && before->value < seen.value && seen.token < before->token)
-      return concat("the token falls at ", seen.value);
-    if (before != nullptr && seen.token == before->token && seen.host != before->host)
-      return "two hosts have one token";
+    if (std::string flaw = flaw_in_tokens(before != nullptr ? *before : seen, seen); !flaw.empty()) return flaw;
     before = &seen;
   }
   return {};

@@ -96,7 +96,7 @@ class Etcd {
   [[nodiscard]] std::size_t leader() const {
     for (std::size_t index = 0;; index = (index + 1) % members_.size()) {
       const nlohmann::json status = call("maintenance/status", nlohmann::json::object(), index);
-      if (status.value("leader", "") == status.at("header").at("member_id")) return index;
+      if (status.value("leader", "") == status.at("header").value("member_id", "none")) return index;
     }
   }
 

@@ -29,15 +29,15 @@ class ShardHost final : public detail::EntityHost,
   void set_endpoints(std::shared_ptr<detail::Cell> parent, std::function<void(detail::entities::Shards)> announce);
   [[nodiscard]] std::size_t shard_count() const { return shards_.size(); }
   /// Ends the entities of a shard that have been idle for too long, or starts a singleton that has stopped.
-  void sweep(std::size_t shard);
+  void sweep(std::size_t index);
 
   std::optional<Error> take(const detail::entities::Route& route, std::unique_ptr<detail::Mail>& run) override;
   [[nodiscard]] Inspection::Entities describe() const override;
   void leave(detail::Gate::Holder gate) override { parts_.leave(std::move(gate)); }
 
-  void open(std::size_t shard, std::uint64_t token, const std::shared_ptr<Lease>& lease) override;
-  void close(std::size_t shard) override;
-  bool drain(std::size_t shard) override;
+  void open(std::size_t index, std::uint64_t token, const std::shared_ptr<Lease>& lease) override;
+  void close(std::size_t index) override;
+  bool drain(std::size_t index) override;
   void abandon() override;
   void resume() override;
   void settle(const std::string& trouble) override;
