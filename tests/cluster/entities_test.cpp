@@ -49,11 +49,16 @@ struct Soon {
   ASKBUS_MESSAGE("test.Soon");
 };
 
+struct Never {
+  using Reply = int;
+  ASKBUS_MESSAGE("test.Never");
+};
+
 struct Puppet;
 using Tricks = std::map<std::string, std::function<Task<std::string>(Puppet&)>>;
 
 struct Puppet : Counter {
-  using Handles = Messages<Add, Bump, Do, Later, SlowBump, LockedBump, Unlock, Soon>;
+  using Handles = Messages<Add, Bump, Do, Later, SlowBump, LockedBump, Unlock, Soon, Never>;
   using Counter::receive;
   using Counter::receive_and_reply;
 
@@ -75,11 +80,13 @@ struct Puppet : Counter {
   void receive_and_reply(Soon /*request*/, Responder<std::uint64_t> responder) {
     schedule_once(50ms, [this, responder] { responder.reply(++state().value); });
   }
+  void receive_and_reply(Never /*request*/, Responder<int> responder) { unanswered.push_back(std::move(responder)); }
   void on_stop() { state().value += at_stop; }
 
   const Tricks& tricks;
   std::uint64_t at_stop = 0;
   bool is_locked = true;
+  std::vector<Responder<int>> unanswered;
   std::jthread helper;
 };
 
@@ -345,6 +352,47 @@ TEST_P(Entities, OneThatIsBusyHoldsUpNoOtherOfItsShardWhenThatShouldMove) {
   promise.set_value();
   EXPECT_EQ(busy.get(), "done");
   EXPECT_EQ(behind.get().value, 1U);
+}
+
+TEST_P(Entities, AResponderHoldsOneInMemoryOnlyWhileItsCallerWaits) {
+  const Host& host = start_host({.idle = 1ms});
+  auto never = entity("leo").ask(Never{});
+  add("leo", 0);
+  for (int round = 0; round < 3; ++round) {
+    add("other", 0);
+    wait_until([&] { return hosted(host).active < 2; });
+  }
+  EXPECT_FALSE(never.ready());
+  never.cancel();
+  wait_until([&] { return hosted(host).active == 0; });
+}
+
+TEST_P(Entities, ThoseThatAskEachOtherLetTheirHostLeave) {
+  constexpr int keys = 2000;
+  static std::array<std::optional<Promise<>>, keys> releases;
+  static std::atomic<int> waiting;
+  tricks["pass"] = [](Puppet& self) -> Task<std::string> {
+    const Selection payee = self.env().select("cluster://default/puppets").with_key(concat("payee of ", self.key()));
+    const Future<void> released = releases.at(std::stoul(std::string(self.key()))).emplace().future();
+    ++waiting;
+    co_await released;
+    const Seen seen = co_await payee.ask<Add>(1U, 0U);
+    co_return concat(seen.value);
+  };
+  start_host();
+  for (const bool shuts_down : {false, true}) {
+    waiting = 0;
+    Host& guest = start_host();
+    wait_until([&] { return hosted(guest).shards.size() > 64; });
+    std::vector<Future<std::string>> answers;
+    answers.reserve(keys);
+    for (int key = 0; key < keys; ++key) answers.push_back(entity(concat(key)).ask<Do>("pass"));
+    wait_until([&] { return waiting == keys; });
+    const std::jthread leaving([&] { shuts_down ? guest.env.reset() : guest.cluster.reset(); });
+    wait_until([&] { return store.open()->read("puppets").offers.size() == 1; });
+    for (auto& release : releases) std::exchange(release, std::nullopt).value().set_value();
+    for (const auto& answer : answers) ASSERT_EQ(answer.get(), shuts_down ? "2" : "1");
+  }
 }
 
 TEST_P(Entities, AnAskWaitsForAnOwnerWithinItsDeadline) {

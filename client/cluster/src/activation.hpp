@@ -71,6 +71,8 @@ class Activation final : public detail::Executor,
   const std::string key;
   const std::uint64_t token;
   const std::shared_ptr<Lease> lease;
+  /// How many messages it had handled when none of its Responders was found to be awaited.
+  std::atomic<std::uint64_t> unawaited_after = 0;
 
  private:
   struct Held {

@@ -9,10 +9,8 @@ namespace {
 
 namespace entities = detail::entities;
 
-bool has_work(const detail::Cell& cell) {
-  return cell.inbox.busy() || cell.activity.suspended_handlers > 0 || cell.activity.open_responders > 0 ||
-         cell.activity.has_stashed;
-}
+/// Sets a shard's draining token apart from every token that it is served under.
+constexpr std::uint64_t draining = std::uint64_t{1} << 62U;
 
 /// The key, as far as an endpoint's name can be one.
 std::string name_for(std::string_view key) {
@@ -48,8 +46,7 @@ void ShardHost::sweep(std::size_t index) {
   }
   const TimePoint now = parent_->runtime().engine().rough_now();
   for (const auto& [key, stays] : shard.stays) {
-    detail::Cell& cell = *stays.back().cell;
-    if (now - cell.activity.last_began() >= options_.idle && !has_work(cell)) detail::stop(cell);
+    if (now - stays.back().cell->activity.last_began() >= options_.idle) stop_unless_busy(stays.back());
   }
 }
 
@@ -60,7 +57,8 @@ std::optional<Error> ShardHost::take(const entities::Route& route, std::unique_p
   if (key.size() > entities::max_key_length) return Error(ErrorCode::too_large, "its key is too long");
   Shard& shard = shards_[index_of(key)];
   const std::scoped_lock lock(shard.mutex);
-  if (shard.token == 0 || shard.token != route.token || parent_->runtime().shutting_down())
+  const bool is_served = shard.token == route.token && !parent_->runtime().shutting_down();
+  if (route.token == 0 || !(is_served || (run->local && shard.draining_token == route.token)))
     return entities::not_served_here();
   try {
     if (!route.is_send) post(shard, key, run, false);
@@ -74,6 +72,10 @@ std::optional<Error> ShardHost::take(const entities::Route& route, std::unique_p
     return why;
   }
   return std::nullopt;
+}
+
+std::uint64_t ShardHost::draining_token(std::uint64_t key_hash) const {
+  return open_shards_ == 0 ? shards_[entities::shard_of(key_hash, shards_.size())].draining_token.load() : 0;
 }
 
 void ShardHost::post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send) {
@@ -91,7 +93,8 @@ const ShardHost::Stay& ShardHost::current_stay(Shard& shard, std::string_view ke
   const bool is_first = found == shard.stays.end();
   if (!is_first && !found->second.back().cell->inbox.ending()) return found->second.back();
 
-  const auto activation = std::make_shared<Activation>(shared_from_this(), std::string(key), shard.token, shard.lease);
+  const std::uint64_t token = shard.token != 0 ? shard.token : shard.draining_token - draining;
+  const auto activation = std::make_shared<Activation>(shared_from_this(), std::string(key), token, shard.lease);
   std::string name = is_singleton_ ? "singleton" : name_for(key);
   if (!is_first) name += concat("+", ++last_successor_);
   const std::shared_ptr<detail::ActorCell> cell =
@@ -139,27 +142,34 @@ Inspection::Entities ShardHost::describe() const {
 void ShardHost::open(std::size_t index, std::uint64_t token, const std::shared_ptr<Lease>& lease) {
   {
     const std::scoped_lock lock(shards_[index].mutex);
-    shards_[index].token = token;
+    if (std::exchange(shards_[index].token, token) == 0) ++open_shards_;
+    shards_[index].draining_token = 0;
     shards_[index].lease = lease;
   }
   if (is_singleton_) sweep(index);
 }
 
 void ShardHost::close(std::size_t index) {
-  const std::scoped_lock lock(shards_[index].mutex);
-  shards_[index].token = 0;
+  Shard& shard = shards_[index];
+  const std::scoped_lock lock(shard.mutex);
+  if (shard.token == 0) return;
+  shard.draining_token = std::exchange(shard.token, 0) + draining;
+  --open_shards_;
 }
 
 bool ShardHost::drain(std::size_t index) {
-  const std::vector<Stay> stays = stays_in(shards_[index]);
-  for (const Stay& stay : stays) {
-    if (!has_work(*stay.cell)) detail::stop(*stay.cell);
-  }
-  return stays.empty();
+  Shard& shard = shards_[index];
+  const std::scoped_lock lock(shard.mutex);
+  for (const auto& [key, stays] : shard.stays) std::ranges::for_each(stays, stop_unless_busy);
+  if (shard.stays.empty()) shard.draining_token = 0;
+  return shard.stays.empty();
 }
 
 void ShardHost::abandon() {
-  for (std::size_t index = 0; index < shards_.size(); ++index) close(index);
+  for (std::size_t index = 0; index < shards_.size(); ++index) {
+    close(index);
+    shards_[index].draining_token = 0;
+  }
   for (const Shard& shard : shards_) {
     for (const Stay& stay : stays_in(shard)) stay.activation->fail(lease_lost());
   }
@@ -186,6 +196,20 @@ void ShardHost::settle(const std::string& trouble) {
 
 std::size_t ShardHost::index_of(std::string_view key) const {
   return entities::shard_of(stable_hash(key), shards_.size());
+}
+
+// Under the shard's mutex, so that no mail comes in between.
+void ShardHost::stop_unless_busy(const Stay& stay) {
+  detail::Cell& cell = *stay.cell;
+  const detail::Activity& activity = cell.activity;
+  if (cell.inbox.busy() || activity.suspended_handlers > 0 || activity.has_stashed) return;
+  if (activity.open_responders == 0 || stay.activation->unawaited_after == activity.handled.get())
+    return detail::stop(cell);
+  // Only its turn can tell whether their callers still wait.
+  cell.control([&activation = *stay.activation](detail::Cell& own) {
+    if (!detail::ActorCell::of(own).life.extras().drain.owes_answers())
+      activation.unawaited_after = own.activity.handled.get();
+  });
 }
 
 std::vector<ShardHost::Stay> ShardHost::stays_in(const Shard& shard) {

@@ -32,6 +32,7 @@ class ShardHost final : public detail::EntityHost,
   void sweep(std::size_t index);
 
   std::optional<Error> take(const detail::entities::Route& route, std::unique_ptr<detail::Mail>& run) override;
+  [[nodiscard]] std::uint64_t draining_token(std::uint64_t key_hash) const override;
   [[nodiscard]] Inspection::Entities describe() const override;
   void leave(detail::Gate::Holder gate) override { parts_.leave(std::move(gate)); }
 
@@ -52,8 +53,9 @@ class ShardHost final : public detail::EntityHost,
     std::shared_ptr<detail::Cell> cell;
   };
   struct Shard {
-    mutable std::mutex mutex;  ///< Taken before an activation's.
-    std::uint64_t token = 0;   ///< 0 while it is closed.
+    mutable std::mutex mutex;                       ///< Taken before an activation's.
+    std::uint64_t token = 0;                        ///< 0 while it is closed.
+    std::atomic<std::uint64_t> draining_token = 0;  ///< From its closing until it is empty.
     std::shared_ptr<Lease> lease;
     /// The last of a key's takes its mail. Each loads the state when those before it have finished.
     StringMap<std::vector<Stay>> stays;
@@ -63,6 +65,7 @@ class ShardHost final : public detail::EntityHost,
   /// Under the shard's mutex. They throw if the env has no more room for endpoints.
   const Stay& current_stay(Shard& shard, std::string_view key);
   void post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send);
+  static void stop_unless_busy(const Stay& stay);
   static std::vector<Stay> stays_in(const Shard& shard);
 
   const Parts parts_;
@@ -72,6 +75,7 @@ class ShardHost final : public detail::EntityHost,
   std::shared_ptr<detail::Cell> parent_;
   std::function<void(detail::entities::Shards)> announce_;
   std::atomic<std::uint64_t> last_successor_ = 0;
+  std::atomic<std::size_t> open_shards_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.
   detail::entities::Shards announced_;

@@ -28,6 +28,9 @@ class Drain {
   /// Stops those below the endpoint that drain, in good order. Returns whether they have ended, or the time is up.
   bool stop_descendants();
 
+  /// Whether any Responder is still awaited.
+  bool owes_answers();
+
   /// Holds the gate until no Responder is awaited.
   void hold_until_answered(Gate::Holder gate);
 
@@ -40,7 +43,6 @@ class Drain {
  private:
   enum class Stage : std::uint8_t { serving, responders, handlers, descendants, over };
 
-  bool owes_answers();
   [[nodiscard]] bool has_time() const;
   void review_later();
 

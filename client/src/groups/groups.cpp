@@ -28,7 +28,8 @@ std::shared_ptr<Service> Groups::service(std::string_view cluster, std::string_v
   dropped = make_room();
   const Registration::Request request{registrar_->next_id(), GroupKind::service, std::string(name),
                                       std::string(cluster)};
-  auto service = std::make_shared<Service>(registrar_, request, std::make_shared<GroupStash>(registrar_->runtime));
+  auto service =
+      std::make_shared<Service>(registrar_, request, std::make_shared<GroupStash>(registrar_->runtime), entities_);
   const bool closed = closed_;
   if (!closed) services_[key] = {service};
   lock.unlock();

@@ -178,7 +178,7 @@ void Service::set_status(const GroupMember& member, Status status) {
   added->hash = stable_hash(member.env.name + member.path);
   added->joined_us = member.joined_us;
   if (member.path.starts_with(entities::host_path) && !entity_router_) {
-    entity_router_ = EntityRouter::make(runtime_.shared_from_this(), request().name);
+    entity_router_ = EntityRouter::make(runtime_.shared_from_this(), request().name, local_entities_);
     has_entity_router_ = true;
   }
   if (member.max_in_flight == 0) return;

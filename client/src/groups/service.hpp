@@ -31,7 +31,10 @@ class Service final : public MemberView, public PoolQueue::MemberList {
     bool any_will_do = false;         ///< It does not wait for a whole list, once there is a member.
   };
 
-  using MemberView::MemberView;
+  Service(std::shared_ptr<Registrar> registrar, Request request, std::shared_ptr<GroupStash> stash,
+          std::weak_ptr<EntityMount> local_entities)
+      : MemberView(std::move(registrar), std::move(request), std::move(stash)),
+        local_entities_(std::move(local_entities)) {}
 
   /// For the members in this env, which need no broker.
   void add_local(const GroupMember& member);
@@ -109,6 +112,7 @@ class Service final : public MemberView, public PoolQueue::MemberList {
   std::shared_ptr<PoolQueue> pool_queue_;  // Set once.
   std::atomic<bool> has_pool_queue_ = false;
   std::shared_ptr<EntityRouter> entity_router_;  // Likewise.
+  const std::weak_ptr<EntityMount> local_entities_;
   std::atomic<bool> has_entity_router_ = false;
   std::recursive_mutex hosts_mutex_;  // So that the router gets the lists in their order. Taken before the other.
 };

@@ -52,6 +52,12 @@ std::vector<Inspection::Entities> EntityMount::describe() const {
   return described;
 }
 
+std::shared_ptr<EntityHost> EntityMount::host_of(std::string_view service) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = hosts_.find(service);
+  return found != hosts_.end() ? found->second : nullptr;
+}
+
 std::optional<Error> EntityMount::deliver(MailSource& source) {
   if (!source.is_ask) return Error(ErrorCode::not_found, "an entity is reached through its service, with its key");
   pass_on(source.route, source.make_mail());
@@ -64,10 +70,7 @@ std::shared_ptr<Recipient> EntityMount::find(const wire::Route& route) const {
 
 void EntityMount::pass_on(const wire::Route& route, std::unique_ptr<Mail> run) const {
   const entities::Route to = entities::Route::of(route);
-  std::unique_lock lock(mutex_);
-  const auto found = hosts_.find(to.service);
-  const std::shared_ptr<EntityHost> host = found != hosts_.end() ? found->second : nullptr;
-  lock.unlock();
+  const std::shared_ptr<EntityHost> host = host_of(to.service);
   const std::optional<Error> refusal = host ? host->take(to, run) : entities::not_served_here();
   if (!refusal) return;
   for_each_in(*run, [&] {

@@ -18,6 +18,9 @@ class EntityHost {
 
   /// Never waits. Each message of `run` has a reply channel. If it gives a refusal, it leaves the run alone.
   virtual std::optional<Error> take(const entities::Route& route, std::unique_ptr<Mail>& run) = 0;
+  /// While it serves no shard, but still has entities in that of this key: the token under which this env's own
+  /// messages get in. Otherwise 0. It takes no lock.
+  [[nodiscard]] virtual std::uint64_t draining_token(std::uint64_t key_hash) const = 0;
   [[nodiscard]] virtual Inspection::Entities describe() const = 0;
   /// The env is shutting down. It holds the gate until all state is stored and its shards are free.
   virtual void leave(Gate::Holder gate) = 0;
@@ -33,6 +36,8 @@ class EntityMount final : public Mount, public std::enable_shared_from_this<Enti
   void remove(std::string_view service);
   void leave_all(const Gate::Holder& gate);
   [[nodiscard]] std::vector<Inspection::Entities> describe() const;
+  /// Null if there is none.
+  [[nodiscard]] std::shared_ptr<EntityHost> host_of(std::string_view service) const;
 
   std::optional<Error> deliver(MailSource& source) override;
   [[nodiscard]] std::shared_ptr<Recipient> find(const wire::Route& route) const override;

@@ -1,5 +1,6 @@
 #include "groups/entities/entity_router.hpp"
 
+#include "actor/cell.hpp"
 #include "ask/backpressure.hpp"
 #include "ask/runtime.hpp"
 
@@ -28,6 +29,11 @@ class EntityRouter::Call final : public RetryPolicy, public std::enable_shared_f
   void move(const Error& /*why*/) override { router_->turned_away(*this); }
   [[nodiscard]] bool is_at(const Recipient& /*endpoint*/) const override { return false; }
   void ended(const Error* /*cause*/) override { router_->ended(*this); }
+
+  [[nodiscard]] bool holds_up_an_entity() const {
+    const auto* const cell = dynamic_cast<const Cell*>(message.sender.get());
+    return !is_send && cell != nullptr && cell->observer != nullptr;
+  }
 
   void go_to(const ShardMap::Owner& owner) const {
     router_->runtime_
@@ -68,8 +74,9 @@ class EntityRouter::Receipt final : public Pending {
   }
 };
 
-std::shared_ptr<EntityRouter> EntityRouter::make(std::shared_ptr<Runtime> runtime, std::string service) {
-  auto router = std::make_shared<EntityRouter>(std::move(runtime), std::move(service));
+std::shared_ptr<EntityRouter> EntityRouter::make(std::shared_ptr<Runtime> runtime, std::string service,
+                                                 std::weak_ptr<EntityMount> local) {
+  auto router = std::make_shared<EntityRouter>(std::move(runtime), std::move(service), std::move(local));
   router->map_ = std::make_shared<ShardMap>([weak = std::weak_ptr(router)] {
     const std::shared_ptr<EntityRouter> self = weak.lock();
     if (!self) return;
@@ -88,9 +95,13 @@ void EntityRouter::close(const Error& why) {
 }
 
 void EntityRouter::follow(const std::vector<std::shared_ptr<Recipient>>& hosts) {
+  const auto is_own = [this](const auto& host) { return host->env() == runtime_->id(); };
+  const std::shared_ptr<EntityMount> mount = std::ranges::any_of(hosts, is_own) ? local_.lock() : nullptr;
+  const std::shared_ptr<EntityHost> own_host = mount ? mount->host_of(service_) : nullptr;
   {
     const std::scoped_lock lock(mutex_);
     closure_.reset();
+    if (own_host) own_host_ = own_host;
   }
   map_->follow(hosts);
 }
@@ -219,7 +230,7 @@ void EntityRouter::review() {
 void EntityRouter::review_lane(std::uint64_t hash, const std::optional<Error>& trouble,
                                std::vector<Departure>& departures) {
   Lane& lane = lanes_.at(hash);
-  const ShardMap::Owner owner = map_->owner_of(hash);
+  const ShardMap::Owner owner = owner_for(lane, hash);
   const bool leaves = !closure_ && may_leave(lane, owner);
   const bool is_hopeless = !owner.host && trouble && trouble->code() == ErrorCode::denied;
   const TimePoint now = runtime_->now();
@@ -251,6 +262,17 @@ Pressure EntityRouter::pressure_locked(std::uint64_t hash) const {
           .progress = progress_};
 }
 
+// A host that leaves frees a shard once its entities are done, which they may not be without each other's answers.
+ShardMap::Owner EntityRouter::owner_for(const Lane& lane, std::uint64_t hash) const {
+  ShardMap::Owner owner = map_->owner_of(hash);
+  const std::shared_ptr<EntityHost> host = owner.host ? nullptr : own_host_.lock();
+  const std::uint64_t token = host ? host->draining_token(hash) : 0;
+  if (token == 0) return owner;
+  const auto needed =
+      std::ranges::find_if(lane.waiting, [](const auto& each) { return each.second->holds_up_an_entity(); });
+  return needed != lane.waiting.end() ? ShardMap::Owner{needed->second->message.sender, token} : owner;
+}
+
 bool EntityRouter::may_leave(const Lane& lane, const ShardMap::Owner& owner) const {
   if (!owner.host || lane.is_being_posted) return false;
   const bool was_turned_away = lane.retry_at != TimePoint();
@@ -266,8 +288,8 @@ void EntityRouter::wait(Lane& lane, std::shared_ptr<Call> call) {
     call->waits_until =
         std::min(call->waits_until, after(now, std::max(options.send_timeout, options.connect_timeout)));
   waiting_lanes_.insert(call->to.hash);
+  review_by(call->holds_up_an_entity() ? now : now + between_reviews);
   lane.waiting.emplace(call->number, std::move(call));
-  review_by(now + between_reviews);
 }
 
 void EntityRouter::depart(Lane& lane, Call& call, const ShardMap::Owner& owner) {

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "groups/encoded_message.hpp"
+#include "groups/entities/entity_mount.hpp"
 #include "groups/entities/shard_map.hpp"
 
 namespace askbus::detail {
@@ -22,9 +23,10 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
     std::uint64_t hash;
   };
 
-  static std::shared_ptr<EntityRouter> make(std::shared_ptr<Runtime> runtime, std::string service);
-  EntityRouter(std::shared_ptr<Runtime> runtime, std::string service)
-      : runtime_(std::move(runtime)), service_(std::move(service)) {}
+  static std::shared_ptr<EntityRouter> make(std::shared_ptr<Runtime> runtime, std::string service,
+                                            std::weak_ptr<EntityMount> local);
+  EntityRouter(std::shared_ptr<Runtime> runtime, std::string service, std::weak_ptr<EntityMount> local)
+      : runtime_(std::move(runtime)), service_(std::move(service)), local_(std::move(local)) {}
 
   void follow(const std::vector<std::shared_ptr<Recipient>>& hosts);
   /// Until the next follow() all that comes fails, and a review fails what waits.
@@ -69,6 +71,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
 
   // These are called under the mutex.
   [[nodiscard]] Pressure pressure_locked(std::uint64_t hash) const;
+  [[nodiscard]] ShardMap::Owner owner_for(const Lane& lane, std::uint64_t hash) const;
   [[nodiscard]] bool may_leave(const Lane& lane, const ShardMap::Owner& owner) const;
   void wait(Lane& lane, std::shared_ptr<Call> call);
   static void depart(Lane& lane, Call& call, const ShardMap::Owner& owner);
@@ -77,6 +80,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
 
   const std::shared_ptr<Runtime> runtime_;
   const std::string service_;
+  const std::weak_ptr<EntityMount> local_;
   std::shared_ptr<ShardMap> map_;
 
   mutable std::mutex mutex_;  // Guards the rest. It is taken under an ask's, and before the map's.
@@ -88,6 +92,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   std::unordered_map<std::uint64_t, WeakList<Pending>> room_waiters_;
   TimePoint review_at_ = never;
   std::optional<Error> closure_;
+  std::weak_ptr<EntityHost> own_host_;  // Once this env has been among the hosts.
 };
 
 }  // namespace askbus::detail
