@@ -167,9 +167,9 @@ bool Target::has_room() const { return !recipient || (recipient->has_room() && r
 
 Future<void> Target::room() const {
   const auto wait = std::make_shared<RoomWait>(recipient ? recipient->pressure().progress : 0);
-  if (has_room() || recipient->runtime().shutting_down()) {
+  if (const bool is_free = has_room(); is_free || recipient->runtime().shutting_down()) {
     Pending::start(wait, recipient, {}, forever);
-    has_room() ? wait->reply({}) : wait->fail(recipient->runtime().shutdown_error());
+    is_free ? wait->reply({}) : wait->fail(recipient->runtime().shutdown_error());
     return Future<void>(wait);
   }
   const EnvOptions& options = recipient->runtime().options();

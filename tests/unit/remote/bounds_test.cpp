@@ -375,5 +375,25 @@ TEST_F(Backlog, OfTheConnectionFurthestBehindIsDroppedOnceAllTogetherAreAtTheirB
   EXPECT_TRUE(std::ranges::any_of(stalled, [this](const std::string& each) { return flood(each) > 0; }));
 }
 
+/// Other senders fill it just after it has been looked at so many times.
+struct Filling final : detail::Recipient {
+  Filling(const RpcEndpointRef& like, int looks)
+      : Recipient(like.recipient()->shared_runtime(), "/user/x", 1), looks_left(looks) {}
+  [[nodiscard]] const EnvId& env() const override { return id; }
+  double deliver(const detail::Payload& /*message*/, const detail::SendContext& /*context*/) override { return 0; }
+  [[nodiscard]] bool has_room() const override { return looks_left-- > 0; }
+
+  EnvId id;
+  mutable int looks_left;
+};
+
+TEST(AWaitForRoom, DoesNotFailBecauseTheQueueFillsAsItBegins) {
+  struct Idle : RpcEndpoint {};
+  RpcEnv env{EnvOptions()};
+  const RpcEndpointRef idle = env.setup_endpoint<Idle>("idle");
+  for (int looks = 0; looks < 4; ++looks)
+    EXPECT_TRUE(detail::Target{std::make_shared<Filling>(idle, looks)}.room().result()) << looks;
+}
+
 }  // namespace
 }  // namespace askbus::test::overload::bounds_test
