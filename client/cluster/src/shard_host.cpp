@@ -58,8 +58,8 @@ std::optional<Error> ShardHost::take(const entities::Route& route, std::unique_p
   Shard& shard = shards_[index_of(key)];
   const std::scoped_lock lock(shard.mutex);
   const bool is_served = shard.token == route.token && !parent_->runtime().shutting_down();
-  if (route.token == 0 || !(is_served || (run->local && shard.draining_token == route.token)))
-    return entities::not_served_here();
+  const bool helps_to_drain = run->local && shard.draining_token == route.token;
+  if (route.token == 0 || (!is_served && !helps_to_drain)) return entities::not_served_here();
   try {
     if (!route.is_send) post(shard, key, run, false);
     while (route.is_send) {
