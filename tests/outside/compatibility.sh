@@ -11,7 +11,7 @@ fail() { echo "compatibility: $*" >&2 && exit 1; }
 
 git cat-file -e "$release^{commit}" 2>/dev/null ||
   fail "the released commit ${release::7} is not in this clone. If the clone is shallow, run: git fetch --unshallow"
-deploy/install-deps.sh build
+deploy/install-deps.sh build test
 
 work=$(mktemp -d)
 # shellcheck disable=SC2046 # One word for each process.
