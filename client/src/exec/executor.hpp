@@ -19,6 +19,9 @@ class Executor {
  public:
   virtual ~Executor() = default;
   virtual void execute(std::shared_ptr<Runnable> work) = 0;
+
+  /// For one that leaves this to a WakeBatch.
+  virtual void wake_one() {}
 };
 
 /// Runs jobs one at a time, in turns that it takes on some Executor. Any thread may post.

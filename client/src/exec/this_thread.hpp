@@ -8,6 +8,7 @@
 namespace askbus::detail {
 
 class Executor;
+class WakeBatch;
 
 /// A pointer that has been let go of and is likely to be copied again, as an ask's target is by the next ask. Handing
 /// it on saves two atomic steps.
@@ -37,6 +38,7 @@ struct ThisThread {
   std::size_t worker = 0;
   Spares* spares = nullptr;  ///< Only a worker has any. It drops them when it runs out of work.
   IdleStrategy idle = {};
+  WakeBatch* wake_batch = nullptr;
 
   IdleHook* sends_for = nullptr;  ///< Within a PromptSend.
   bool has_posted = false;        ///< Without waking that hook's loop.

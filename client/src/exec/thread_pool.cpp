@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "exec/this_thread.hpp"
+#include "exec/wake_batch.hpp"
 #include "thread.hpp"
 
 namespace askbus::detail {
@@ -49,7 +50,7 @@ void ThreadPool::execute(Work work) {
   ++worker.queued;
   if (!kept && !worker.offers.get()) worker.offers.set(true);
   lock.unlock();
-  if (watch_ < (kept ? Watch::kept : Watch::all)) wake_one();
+  if (watch_ < (kept ? Watch::kept : Watch::all)) WakeBatch::wake(*this);
 }
 
 void ThreadPool::stop() { end(stopping_); }
@@ -73,11 +74,12 @@ void ThreadPool::work(std::size_t index) {
   for (Work work = search(self); work;) {
     ++self.turns;
     if (!work->run()) work = nullptr;  // Before it takes more, as users' destructors may block.
-    if (work && idle_hook_ != nullptr) this_thread().idle.between_turns(*idle_hook_);
+    const bool is_round = work || self.turns.get() >= next_round;
+    if (is_round && idle_hook_ != nullptr) this_thread().idle.between_turns(*idle_hook_);
 
     // What is queued behind a blocked handler must not wait until another worker runs out of its own.
     Work next;
-    if (work || self.turns.get() >= next_round) {
+    if (is_round) {
       next = steal_from_stuck(self);
       next_round = self.turns.get() + (next ? 2 : turns_between_rounds);
     }

@@ -84,7 +84,7 @@ class ThreadPool final : public Executor {
   Work steal_from_stuck(Worker& self);
   static Work pop(Worker& worker);
   [[nodiscard]] Queued survey();
-  void wake_one();
+  void wake_one() override;
 
   IdleHook* const idle_hook_;
   std::vector<Worker> workers_;

@@ -49,9 +49,9 @@ InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId en
                                      const Mounts& mounts, PieceJoiner::Budget& budget, const WayBack& way_back)
     : peer_(peer),
       runtime_(peer->runtime()),
+      pool_(runtime_.engine().pool()),
       env_(std::move(env)),
       origin_(principal.empty() ? nullptr : std::make_shared<const Origin>(Origin{std::string(principal)})),
-
       send_control_(way_back.send_control),
       hold_(way_back.hold),
       take_invitation_(way_back.take_invitation),

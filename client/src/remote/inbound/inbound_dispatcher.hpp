@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ask/mount.hpp"
+#include "exec/wake_batch.hpp"
 #include "remote/inbound/inbound_asks.hpp"
 #include "remote/inbound/inbound_throttle.hpp"
 #include "remote/inbound/piece_joiner.hpp"
@@ -27,7 +28,10 @@ class InboundDispatcher {
   InboundDispatcher& operator=(const InboundDispatcher&) = delete;
 
   /// Throws bad_message if the envelopes are malformed, or what PieceJoiner does.
-  void take(std::string_view envelopes, TimePoint now) { take(envelopes, nullptr, now); }
+  void take(std::string_view envelopes, TimePoint now) {
+    const WakeBatch batch(*pool_);
+    take(envelopes, nullptr, now);
+  }
 
   /// The session has ended.
   void end_streams(const Error& why) { streams_->end_all(why); }
@@ -68,6 +72,7 @@ class InboundDispatcher {
 
   std::shared_ptr<Peer> peer_;
   Runtime& runtime_;
+  const std::shared_ptr<Executor> pool_;
   EnvId env_;
   std::shared_ptr<const Origin> origin_;  // Null without keys.
   std::size_t window_ = wire::usual_window;
