@@ -79,6 +79,7 @@ std::string percent_encode(std::string_view text, std::string_view kept) {
 }
 
 std::string percent_decode(std::string_view text) {
+  if (text.find('%') == std::string_view::npos) return std::string(text);
   std::string path;
   while (!text.empty()) {
     unsigned char byte = 0;

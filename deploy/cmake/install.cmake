@@ -37,6 +37,7 @@ if(ASKBUS_BUILD_CLUSTER)
                     REQUIRES "askbus = ${PROJECT_VERSION} sqlite3 libcurl" LIBS -laskbus_cluster)
 endif()
 
+install(FILES deploy/etcd/etcd.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/askbus)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 if(ASKBUS_BUILD_PROGRAMS)

@@ -67,13 +67,17 @@ void compare(const std::string& store, bool shortcuts) {
     Cluster cluster(host, {.store = store});
     cluster.host<Counter>("entities");
     while (*entities.turn < keys) asks_a_second(entities, Add{1}, 256);
-    const auto rate = [](const EveryKey& target, std::uint64_t amount, int in_flight) {
-      return median({asks_a_second(target, Add{amount}, in_flight), asks_a_second(target, Add{amount}, in_flight),
-                     asks_a_second(target, Add{amount}, in_flight)});
-    };
-    keyed = rate(plain, 0, 256);
-    reads = rate(entities, 0, 256);
-    writes = rate(entities, 1, 256);
+    std::vector<double> keyed_rates;
+    std::vector<double> read_rates;
+    std::vector<double> write_rates;
+    for (int round = 0; round < 3; ++round) {
+      keyed_rates.push_back(asks_a_second(plain, Add{0}, 256));
+      read_rates.push_back(asks_a_second(entities, Add{0}, 256));
+      write_rates.push_back(asks_a_second(entities, Add{1}, 256));
+    }
+    keyed = median(keyed_rates);
+    reads = median(read_rates);
+    writes = median(write_rates);
     one_write = asks_a_second(entities, Add{1}, 1);
   }
   const double bare = transactions_a_second({.store = store});

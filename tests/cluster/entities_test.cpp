@@ -99,6 +99,18 @@ class WriteLock {
   cluster::SqliteDatabase database_;
 };
 
+/// It is to move when h1 joins h0.
+std::vector<std::string> keys_of_a_shard_for_h1(std::size_t count) {
+  const cluster::Store::Topology both{.offers = {{1, {"h0"}}, {2, {"h1"}}}};
+  std::size_t shard = 0;
+  while (cluster::preferred_host(both, "puppets", shard) != 2) ++shard;
+  std::vector<std::string> keys;
+  for (int number = 0; keys.size() < count; ++number) {
+    if (stable_hash(concat(number)) % cluster::entity_shards == shard) keys.push_back(concat(number));
+  }
+  return keys;
+}
+
 /// By whether the caller is in an env of its own.
 class Entities : public testing::TestWithParam<bool> {
  protected:
@@ -334,24 +346,33 @@ TEST_P(Entities, OneThatIsBusyHoldsUpNoOtherOfItsShardWhenThatShouldMove) {
     co_await release->future();
     co_return "done";
   };
-  const cluster::Store::Topology both{.offers = {{1, {"h0"}}, {2, {"h1"}}}};
-  std::size_t shard = 0;
-  while (cluster::preferred_host(both, "puppets", shard) != 2) ++shard;
-  std::vector<std::string> keys;
-  for (int number = 0; keys.size() < 2; ++number) {
-    if (stable_hash(concat(number)) % cluster::entity_shards == shard) keys.push_back(concat(number));
-  }
-
+  const std::vector<std::string> keys = keys_of_a_shard_for_h1(2);
   start_host();
-  const std::uint64_t first_token = entity(keys[0]).ask(Add{0}).get().token;
+  add(keys[0], 0);
   const auto busy = entity(keys[0]).ask<Do>("wait");
   const auto behind = entity(keys[0]).ask(Add{});
   start_host();
-  wait_until([&] { return entity(keys[1]).ask(Add{}).get().token > first_token; });
+  wait_until([&] { return hosted(hosts.back()).shards.size() > 64; });
+  EXPECT_EQ(add(keys[1], 1), 1U);
   EXPECT_FALSE(busy.ready());
   promise.set_value();
   EXPECT_EQ(busy.get(), "done");
   EXPECT_EQ(behind.get().value, 1U);
+}
+
+TEST_P(Entities, OneThatOwesAnAnswerStillTakesThatCallersMailAfterItsShardHasFailedToMove) {
+  const std::string key = keys_of_a_shard_for_h1(1).front();
+  start_host();
+  const auto never = entity(key).ask(Never{});
+  const std::uint64_t token = entity(key).ask(Add{0}).get().token;
+  start_host();
+  wait_until([&] { return hosted(hosts.back()).shards.size() > 64; });
+  std::vector<Future<Seen>> adds;
+  while (adds.size() < 10) adds.push_back(entity(key).ask(Add{}));
+  for (std::size_t index = 0; index < adds.size(); ++index) EXPECT_EQ(adds[index].get().value, index + 1);
+  EXPECT_EQ(entity(key).ask(Add{0}).get().token, token);
+  EXPECT_FALSE(never.ready());
+  never.cancel();
 }
 
 TEST_P(Entities, AResponderHoldsOneInMemoryOnlyWhileItsCallerWaits) {

@@ -22,9 +22,7 @@ using testing::IsEmpty;
 
 class Stores : public testing::TestWithParam<Engine> {
  protected:
-  void claim(LeaseId lease, std::size_t shard, std::uint64_t token = 0) {
-    store->claim(lease, "s", std::array{Store::Claim{shard, token}});
-  }
+  void claim(LeaseId lease, std::size_t shard) { store->claim(lease, "s", std::array{shard}); }
   Store::Holder holder(std::size_t shard = 0) { return store->read("s").holders.at(shard); }
   bool commit(LeaseId lease, std::string_view key, std::string_view state) {
     return store->commit(lease, std::array{Store::Row{"s", key, state}});
@@ -47,14 +45,15 @@ TEST_P(Stores, GiveAShardToOneLeaseAtATimeWithATokenThatOnlyRises) {
   const Store::Holder first = holder();
   EXPECT_EQ(first.lease, one);
 
-  claim(one, 0, first.token);
+  store->release("s", std::array{Store::Release{0, first.token}});
+  claim(one, 0);
   const Store::Holder second = holder();
   EXPECT_GT(second.token, first.token);
-  store->release("s", std::array{Store::Claim{0, first.token}});
-  claim(other, 0, first.token);
+  store->release("s", std::array{Store::Release{0, first.token}});
+  claim(other, 0);
   EXPECT_EQ(holder().token, second.token);
 
-  store->release("s", std::array{Store::Claim{0, second.token}});
+  store->release("s", std::array{Store::Release{0, second.token}});
   claim(other, 0);
   EXPECT_EQ(holder().lease, other);
   EXPECT_GT(holder().token, second.token);
@@ -65,8 +64,8 @@ TEST_P(Stores, EndOffersShardsAndTheRightToWriteWithTheirLease) {
   store->offer(one, "s", Store::Offer{"a", false});
   store->offer(other, "s", Store::Offer{"b"});
   store->offer(other, "s", std::nullopt);
-  std::vector<Store::Claim> all;
-  while (all.size() < cluster::entity_shards) all.push_back({all.size(), 0});
+  std::vector<std::size_t> all;
+  while (all.size() < cluster::entity_shards) all.push_back(all.size());
   store->claim(one, "s", all);
   EXPECT_THAT(any.open()->read("s").offers, ElementsAre(testing::Pair(one, Store::Offer{"a", false})));
   EXPECT_EQ(store->read("s").holders.size(), all.size());

@@ -43,7 +43,7 @@ set(frames ${values} common/src/wire/frame.cpp common/src/wire/groups.cpp)
 
 askbus_fuzz(reader ${errors} ${values})
 askbus_fuzz(frame ${errors} ${names} ${frames} ${envelopes})
-askbus_fuzz(body ${errors} ${values} client/src/ask/codec.cpp)
+askbus_fuzz(body ${errors} ${values} client/src/ask/codec.cpp client/src/ask/runtime.cpp)
 askbus_fuzz(address ${errors} ${names} common/src/keys/rules.cpp)
 askbus_fuzz(json ${errors} ${values} client/cli/json/from_json.cpp client/cli/json/to_json.cpp)
 askbus_fuzz(broker ${errors} ${names} ${frames} common/src/keys/rules.cpp broker/src/directory.cpp broker/src/groups.cpp

@@ -58,7 +58,12 @@ class Host final : public cluster::Shards, public Store {
   [[nodiscard]] bool may_act(const Shard& shard) const { return shard.token != 0 && shard.lease->is_proven(clock()); }
 
   void open(std::size_t index, std::uint64_t token, const std::shared_ptr<cluster::Lease>& lease) override;
-  void close(std::size_t index) override;
+  void pause(std::size_t index) override;
+  void unpause(std::size_t index) override { shards.at(index).is_open = true; }
+  bool is_pinned(std::size_t index) override;
+  void close(std::size_t index) override {
+    if (shards.contains(index) && shards.at(index).is_open) pause(index);
+  }
   bool drain(std::size_t index) override;
   void abandon() override { shards.clear(); }
   void resume() override {}
@@ -71,8 +76,8 @@ class Host final : public cluster::Shards, public Store {
   }
   void offer(LeaseId lease, std::string_view service, const std::optional<Offer>& offer) override;
   Topology read(std::string_view service) override;
-  void claim(LeaseId lease, std::string_view service, std::span<const Claim> claims) override;
-  void release(std::string_view service, std::span<const Claim> claims) override;
+  void claim(LeaseId lease, std::string_view service, std::span<const std::size_t> wanted) override;
+  void release(std::string_view service, std::span<const Release> held) override;
   [[nodiscard]] std::size_t most_rows() const override { return 0; }
   std::vector<std::optional<std::string>> load(std::span<const Row> /*rows*/) override { return {}; }
   bool commit(LeaseId /*lease*/, std::span<const Row> /*rows*/) override { return false; }
@@ -85,6 +90,8 @@ class Host final : public cluster::Shards, public Store {
   Duration cut_off_until = {};
   bool is_in_call = false;
   bool is_dead = false;
+  bool is_ever_busy = false;
+  int pauses = 0;
 
  private:
   void call(const std::function<void(Truth&)>& effect);
@@ -132,6 +139,7 @@ class World {
     }
   }
 
+  Host& start_host() { return hosts_.emplace_back(*this, concat("host ", hosts_.size())); }
   void opened(std::size_t shard, std::uint64_t token) { tokens_[shard] = std::max(tokens_[shard], token); }
   void fail(const std::string& what) {
     if (flaw.empty()) flaw = concat(what, ", at ", format_duration(now));
@@ -150,8 +158,6 @@ class World {
   std::string flaw;
 
  private:
-  Host& start_host() { return hosts_.emplace_back(*this, concat("host ", hosts_.size())); }
-
   // NOLINTNEXTLINE(misc-no-recursion): as pass()
   void step(Host& host) {
     if (host.is_dead || host.is_in_call || now < host.next_step) return;
@@ -214,10 +220,14 @@ void Host::open(std::size_t index, std::uint64_t token, const std::shared_ptr<cl
   world_.opened(index, token);
 }
 
-void Host::close(std::size_t index) {
+bool Host::is_pinned(std::size_t index) { return world_.now < shards.at(index).busy_until; }
+
+void Host::pause(std::size_t index) {
   shards.at(index).is_open = false;
   shards.at(index).busy_until =
       world_.now + (world_.chance(world_.is_singleton ? 0.5 : 0.02) ? world_.between(0s, 2s) : 0s);
+  if (is_ever_busy) shards.at(index).busy_until = Duration::max();
+  ++pauses;
 }
 
 bool Host::drain(std::size_t index) {
@@ -282,19 +292,18 @@ std::uint64_t token_of(const Truth& truth, std::size_t shard) {
   return holder != truth.topology.holders.end() ? holder->second.token : 0;
 }
 
-void Host::claim(LeaseId lease, std::string_view /*service*/, std::span<const Claim> claims) {
-  call([this, lease, all = std::vector(claims.begin(), claims.end())](Truth& truth) {
-    for (const Claim& each : all) {
-      if (truth.leases.contains(lease) &&
-          (token_of(truth, each.shard) == each.token || world_.planted == Planted::careless_claim))
-        truth.topology.holders[each.shard] = {lease, ++truth.revision};
+void Host::claim(LeaseId lease, std::string_view /*service*/, std::span<const std::size_t> wanted) {
+  call([this, lease, all = std::vector(wanted.begin(), wanted.end())](Truth& truth) {
+    for (const std::size_t shard : all) {
+      if (truth.leases.contains(lease) && (token_of(truth, shard) == 0 || world_.planted == Planted::careless_claim))
+        truth.topology.holders[shard] = {lease, ++truth.revision};
     }
   });
 }
 
-void Host::release(std::string_view /*service*/, std::span<const Claim> claims) {
-  call([this, all = std::vector(claims.begin(), claims.end())](Truth& truth) {
-    for (const Claim& each : all) {
+void Host::release(std::string_view /*service*/, std::span<const Release> held) {
+  call([this, all = std::vector(held.begin(), held.end())](Truth& truth) {
+    for (const Release& each : all) {
       if (token_of(truth, each.shard) == each.token || world_.planted == Planted::careless_release)
         truth.topology.holders.erase(each.shard);
     }
@@ -305,6 +314,26 @@ void Host::release(std::string_view /*service*/, std::span<const Claim> claims) 
 TEST(SimulatedPlacement, NeverLetsAHostActWithoutItsShardAndEndsWithAllServed) {
   for (std::uint64_t seed = 0; seed < test::short_or_full(test::sanitized ? 6U : 100U, 10'000U); ++seed)
     ASSERT_EQ(World(seed, Planted::nothing).run(), "") << "seed " << seed;
+}
+
+TEST(SimulatedPlacement, PausesAShardOnceForAnEntityThatStaysBusyAndEndsThatOneWhenNobodyCanReachIt) {
+  World world(1, Planted::nothing);
+  world.is_calm = true;
+  Host& first = world.start_host();
+  world.pass(1s);
+  first.is_ever_busy = true;
+  const Host& second = world.start_host();
+  world.pass(2s);
+  const int pauses = first.pauses;
+  EXPECT_GT(pauses, 0);
+  world.pass(30s);
+  EXPECT_EQ(first.pauses, pauses);
+  EXPECT_THAT(second.shards, testing::IsEmpty());
+
+  first.situation.has_broker = false;
+  world.pass(10s);
+  EXPECT_EQ(second.shards.size(), cluster::entity_shards);
+  EXPECT_EQ(world.flaw, "");
 }
 
 TEST(SimulatedPlacement, CatchesPlantedFaults) {

@@ -41,6 +41,7 @@ std::unique_ptr<detail::Factory> Activation::make_factory() { return std::make_u
 
 void Activation::attach(const std::shared_ptr<detail::ActorCell>& cell) {
   cell_ = cell;
+  own_cell_ = cell.get();
   cell->observer = this;
 }
 
@@ -87,6 +88,7 @@ void Activation::execute(std::shared_ptr<detail::Runnable> /*work*/) {
 }
 
 bool Activation::run() {
+  if (state_) __builtin_prefetch(state_->object());
   if (!has_failed_ && !is_proven()) {
     std::unique_lock lock(mutex_);
     is_parked_ = true;
@@ -157,9 +159,10 @@ std::optional<Error> Activation::checkpoint() {
     cell_->runtime().log().error(cell_->path(), ": ", refusal->what());
     crashed();
   }
+  std::string bytes = has_changed ? state_->bytes() : std::string();
   std::unique_lock lock(mutex_);
   const bool needs_commit = has_changed && !change_;
-  if (has_changed) change_ = {++version_, state_->bytes()};
+  if (has_changed) change_ = {++version_, std::move(bytes)};
   bool has_sealed = false;
   for (auto each = held_.rbegin(); each != held_.rend() && each->version == unknown; ++each) {
     each->version = version_;
@@ -173,15 +176,13 @@ std::optional<Error> Activation::checkpoint() {
 
 void Activation::answer(const std::shared_ptr<detail::ReplyChannel>& caller, const detail::Payload& reply,
                         const Error* failure, bool is_final) {
-  const detail::LocalSender* const running = current_turn().sender;
-  std::unique_lock lock(mutex_);
-  const bool is_in_turn = running != nullptr && running == cell_.get();
-  lock.unlock();
+  const auto* const running = static_cast<const detail::Cell*>(current_turn().sender);
+  const bool is_in_turn = running != nullptr && running->observer == this && cell_;
   const std::optional<Error> refusal = is_in_turn ? checkpoint() : std::nullopt;
   if (is_in_turn) is_checkpointed_ = is_final;
   if (refusal) failure = &*refusal;
 
-  lock.lock();
+  std::unique_lock lock(mutex_);
   const std::uint64_t version = is_in_turn || has_ended_ ? version_ : unknown;
   const bool may_leave = version <= stored_version_ && held_.empty() && !has_failed_ && is_proven();
   lock.unlock();
@@ -204,7 +205,7 @@ void Activation::hold(Held held) {
   if (to_wake) to_wake->control([](detail::Cell&) {});
 }
 
-void Activation::move_on(std::unique_lock<std::mutex>& lock) {
+void Activation::move_on(std::unique_lock<detail::SpinLock>& lock) {
   const bool has_failed = has_failed_;
   const bool proven = is_proven();
   const bool runs = is_parked_ && (has_failed || (is_loaded_ && proven));

@@ -47,6 +47,10 @@ class Activation final : public detail::Executor,
   /// Before it is shared.
   void attach(const std::shared_ptr<detail::ActorCell>& cell);
 
+  [[nodiscard]] std::string_view name() const { return key; }
+  /// For whoever keeps that.
+  [[nodiscard]] detail::ActorCell& cell() const { return *own_cell_; }
+
   /// The lease is proven again.
   void resume();
   /// Ends it with nothing more stored. The answers that it holds fail, and its mail is turned away with `why`.
@@ -94,14 +98,16 @@ class Activation final : public detail::Executor,
   std::optional<Error> checkpoint();
   void hold(Held held);
   /// Runs what may run, and gives the answers that may be given. It releases the lock.
-  void move_on(std::unique_lock<std::mutex>& lock);
+  void move_on(std::unique_lock<detail::SpinLock>& lock);
+
+  detail::ActorCell* own_cell_ = nullptr;
 
   // Its turn has these.
   std::optional<EntityState> state_;
   bool is_checkpointed_ = false;  // Nothing has run since.
   bool has_stopped_cell_ = false;
 
-  std::mutex mutex_;                         // Guards the rest.
+  detail::SpinLock mutex_;                   // Guards the rest.
   std::shared_ptr<detail::ActorCell> cell_;  // Until it has ended. Only its turn changes it.
   std::optional<std::string> stored_state_;  // Until its first turn.
   std::optional<Change> change_;

@@ -56,8 +56,8 @@ class Node {
     check_positive("idle", options.idle);
     detail::Wiring& wiring = env_.wiring();
     const auto leave = [coordinator = coordinator_](detail::Gate::Holder gate) { coordinator->leave(std::move(gate)); };
-    const auto host = std::make_shared<ShardHost>(ShardHost::Parts{*wiring.dispatcher, loader_, committer_, leave},
-                                                  is_singleton, options);
+    const auto host = std::make_shared<ShardHost>(
+        ShardHost::Parts{*wiring.dispatcher, mount_, loader_, committer_, leave}, is_singleton, options);
     host->service = service;
     host->recipe = std::move(recipe);
     host->pool = runtime_->engine().pool();

@@ -61,7 +61,7 @@ void Coordinator::keep_lease() {
 bool Coordinator::can_leave() {
   if (!is_proven() || clock_() >= *leave_by_) return true;
   bool are_empty = true;
-  for (ShardKeeper& keeper : keepers_) are_empty = keeper.drain_all(clock_()) && are_empty;
+  for (ShardKeeper& keeper : keepers_) are_empty = keeper.drain_all() && are_empty;
   return are_empty;
 }
 

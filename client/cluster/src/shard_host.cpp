@@ -36,10 +36,10 @@ void ShardHost::set_endpoints(std::shared_ptr<detail::Cell> parent, std::functio
 void ShardHost::sweep(std::size_t index) {
   Shard& shard = shards_[index];
   const std::scoped_lock lock(shard.mutex);
-  if (shard.token == 0) return;
+  if (shard.token == 0 || shard.pause) return;
   if (is_singleton_) {
     try {
-      if (shard.stays.empty() && !parent_->runtime().shutting_down()) current_stay(shard, "");
+      if (shard.stays.empty() && !parent_->runtime().shutting_down()) taker_for(shard, "");
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its parent has just ended
     }
     return;
@@ -53,13 +53,29 @@ void ShardHost::sweep(std::size_t index) {
 std::optional<Error> ShardHost::take(const entities::Route& route, std::unique_ptr<detail::Mail>& run) {
   if (!is_singleton_ && !route.key)
     return Error(ErrorCode::invalid_argument, "a message for an entity needs its key. Use with_key(), or --entity");
-  const std::string_view key = is_singleton_ ? std::string_view() : *route.key;
+  const std::string_view key = key_of(route);
   if (key.size() > entities::max_key_length) return Error(ErrorCode::too_large, "its key is too long");
   Shard& shard = shards_[index_of(key)];
   const std::scoped_lock lock(shard.mutex);
   const bool is_served = shard.token == route.token && !parent_->runtime().shutting_down();
   const bool helps_to_drain = run->local && shard.draining_token == route.token;
   if (route.token == 0 || (!is_served && !helps_to_drain)) return entities::not_served_here();
+  return shard.pause ? hold(*shard.pause, route, run) : post_run(shard, route, run);
+}
+
+std::optional<Error> ShardHost::hold(Pause& pause, const entities::Route& route, std::unique_ptr<detail::Mail>& run) {
+  const QueueLimit& limit = parent_->runtime().options().hard_limit;
+  if (pause.count >= limit.messages || pause.bytes >= limit.bytes)
+    return Error(ErrorCode::overloaded, "too much is waiting for its key's shard to move (hard_limit)");
+  pause.count += run->count;
+  pause.bytes += run->bytes;
+  pause.held.push_back({{service, route.key, route.token, route.is_send}, std::move(run)});
+  return std::nullopt;
+}
+
+std::optional<Error> ShardHost::post_run(Shard& shard, const entities::Route& route,
+                                         std::unique_ptr<detail::Mail>& run) {
+  const std::string_view key = key_of(route);
   try {
     if (!route.is_send) post(shard, key, run, false);
     while (route.is_send) {
@@ -80,18 +96,23 @@ std::uint64_t ShardHost::draining_token(std::uint64_t key_hash) const {
 
 void ShardHost::post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send) {
   for (;;) {
-    const Stay& stay = current_stay(shard, key);
-    if (is_send) static_cast<SendMail&>(*mail).offer_to(stay.activation);
-    if (stay.cell->post(mail, detail::Limit::hard, true).taken) return;
+    Activation& taker = taker_for(shard, key);
+    detail::Cell& cell = taker.cell();
+    if (is_send) static_cast<SendMail&>(*mail).offer_to(taker.shared_from_this());
+    if (cell.post(mail, detail::Limit::hard, true).taken) return;
     if (is_send) static_cast<SendMail&>(*mail).offer_to(nullptr);
-    if (!stay.cell->inbox.ending()) throw stay.cell->inbox.refusal();
+    if (!cell.inbox.ending()) throw cell.inbox.refusal();
   }
 }
 
-const ShardHost::Stay& ShardHost::current_stay(Shard& shard, std::string_view key) {
-  const auto found = shard.stays.find(key);
-  const bool is_first = found == shard.stays.end();
-  if (!is_first && !found->second.back().cell->inbox.ending()) return found->second.back();
+Activation& ShardHost::taker_for(Shard& shard, std::string_view key) {
+  Activation* const last = shard.takers.find(key);
+  const bool is_first = last == nullptr;
+  if (!is_first) {
+    detail::prefetch(last);
+    detail::prefetch(&last->cell());
+    if (!last->cell().inbox.ending()) return *last;
+  }
 
   const std::uint64_t token = shard.token != 0 ? shard.token : shard.draining_token - draining;
   const auto activation = std::make_shared<Activation>(shared_from_this(), std::string(key), token, shard.lease);
@@ -106,7 +127,10 @@ const ShardHost::Stay& ShardHost::current_stay(Shard& shard, std::string_view ke
   activation->attach(cell);
   drain_on_stop(*cell);
   if (is_first) load(activation);
-  return (is_first ? shard.stays[std::string(key)] : found->second).emplace_back(Stay{activation, cell});
+  shard.stays[std::string(key)].push_back({activation, cell});
+  if (!is_first) shard.takers.remove(key);
+  shard.takers.add(*activation);
+  return *activation;
 }
 
 // One that has failed can finish ahead of those before it.
@@ -120,6 +144,8 @@ void ShardHost::finished(const Activation& activation) {
   const bool was_first = place == stays.begin();
   last = std::move(*place);
   stays.erase(place);
+  shard.takers.remove(activation.key);
+  if (!stays.empty()) shard.takers.add(*stays.back().activation);
   if (stays.empty()) {
     shard.stays.erase(found);
   } else if (was_first) {
@@ -149,12 +175,45 @@ void ShardHost::open(std::size_t index, std::uint64_t token, const std::shared_p
   if (is_singleton_) sweep(index);
 }
 
-void ShardHost::close(std::size_t index) {
+void ShardHost::pause(std::size_t index) {
+  const std::scoped_lock lock(shards_[index].mutex);
+  shards_[index].pause.emplace();
+}
+
+void ShardHost::unpause(std::size_t index) {
+  Shard& shard = shards_[index];
+  std::unique_lock lock(shard.mutex);
+  for (const auto& [key, stays] : shard.stays) shard.pins.push_back(key);
+  std::vector<Held> held = std::exchange(shard.pause, std::nullopt).value_or(Pause()).held;
+  for (Held& each : held) each.refusal = post_run(shard, each.route, each.run);
+  lock.unlock();
+  for (const Held& each : held) {
+    if (each.refusal) parts_.mount->refuse(each.route, *each.run, *each.refusal);
+  }
+  if (is_singleton_) sweep(index);
+}
+
+bool ShardHost::is_pinned(std::size_t index) {
   Shard& shard = shards_[index];
   const std::scoped_lock lock(shard.mutex);
+  std::erase_if(shard.pins, [&](const std::string& key) {
+    const auto found = shard.stays.find(key);
+    return found == shard.stays.end() || !is_busy(found->second.back());
+  });
+  return !shard.pins.empty();
+}
+
+void ShardHost::close(std::size_t index) {
+  Shard& shard = shards_[index];
+  std::unique_lock lock(shard.mutex);
   if (shard.token == 0) return;
-  shard.draining_token = std::exchange(shard.token, 0) + draining;
+  const std::uint64_t token = std::exchange(shard.token, 0);
+  if (!shard.stays.empty()) shard.draining_token = token + draining;
   --open_shards_;
+  shard.pins.clear();
+  const Pause pause = std::exchange(shard.pause, std::nullopt).value_or(Pause());
+  lock.unlock();
+  for (const Held& each : pause.held) parts_.mount->refuse(each.route, *each.run, entities::not_served_here());
 }
 
 bool ShardHost::drain(std::size_t index) {
@@ -198,18 +257,22 @@ std::size_t ShardHost::index_of(std::string_view key) const {
   return entities::shard_of(stable_hash(key), shards_.size());
 }
 
-// Under the shard's mutex, so that no mail comes in between.
-void ShardHost::stop_unless_busy(const Stay& stay) {
+bool ShardHost::is_busy(const Stay& stay) {
   detail::Cell& cell = *stay.cell;
   const detail::Activity& activity = cell.activity;
-  if (cell.inbox.busy() || activity.suspended_handlers > 0 || activity.has_stashed) return;
-  if (activity.open_responders == 0 || stay.activation->unawaited_after == activity.handled.get())
-    return detail::stop(cell);
-  // Only its turn can tell whether their callers still wait.
+  if (cell.inbox.busy() || activity.suspended_handlers > 0 || activity.has_stashed) return true;
+  if (activity.open_responders == 0 || stay.activation->unawaited_after == activity.handled.get()) return false;
+  // Only its turn can tell whether their callers still wait, so the next look will know.
   cell.control([&activation = *stay.activation](detail::Cell& own) {
     if (!detail::ActorCell::of(own).life.extras().drain.owes_answers())
       activation.unawaited_after = own.activity.handled.get();
   });
+  return true;
+}
+
+// Under the shard's mutex, so that no mail comes in between.
+void ShardHost::stop_unless_busy(const Stay& stay) {
+  if (!is_busy(stay)) detail::stop(*stay.cell);
 }
 
 std::vector<ShardHost::Stay> ShardHost::stays_in(const Shard& shard) {

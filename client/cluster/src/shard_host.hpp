@@ -19,6 +19,7 @@ class ShardHost final : public detail::EntityHost,
  public:
   struct Parts {
     detail::Dispatcher& dispatcher;  ///< It is used only while a shard is open.
+    std::shared_ptr<const detail::EntityMount> mount;
     std::shared_ptr<StoreWorker> loader, committer;
     std::function<void(detail::Gate::Holder)> leave;
   };
@@ -37,6 +38,9 @@ class ShardHost final : public detail::EntityHost,
   void leave(detail::Gate::Holder gate) override { parts_.leave(std::move(gate)); }
 
   void open(std::size_t index, std::uint64_t token, const std::shared_ptr<Lease>& lease) override;
+  void pause(std::size_t index) override;
+  void unpause(std::size_t index) override;
+  bool is_pinned(std::size_t index) override;
   void close(std::size_t index) override;
   bool drain(std::size_t index) override;
   void abandon() override;
@@ -52,19 +56,39 @@ class ShardHost final : public detail::EntityHost,
     std::shared_ptr<Activation> activation;
     std::shared_ptr<detail::Cell> cell;
   };
+  struct Held {
+    detail::entities::Route route;
+    std::unique_ptr<detail::Mail> run;
+    std::optional<Error> refusal = {};
+  };
+  struct Pause {
+    std::vector<Held> held;
+    std::size_t count = 0;
+    std::size_t bytes = 0;
+  };
   struct Shard {
     mutable std::mutex mutex;                       ///< Taken before an activation's.
     std::uint64_t token = 0;                        ///< 0 while it is closed.
     std::atomic<std::uint64_t> draining_token = 0;  ///< From its closing until it is empty.
     std::shared_ptr<Lease> lease;
+    std::optional<Pause> pause;
+    std::vector<std::string> pins;  ///< The keys that have been busy since a pause began.
     /// The last of a key's takes its mail. Each loads the state when those before it have finished.
     StringMap<std::vector<Stay>> stays;
+    detail::NameTable<Activation> takers;  ///< Those last ones, with fewer cache misses.
   };
 
   [[nodiscard]] std::size_t index_of(std::string_view key) const;
-  /// Under the shard's mutex. They throw if the env has no more room for endpoints.
-  const Stay& current_stay(Shard& shard, std::string_view key);
+  [[nodiscard]] std::string_view key_of(const detail::entities::Route& route) const {
+    return is_singleton_ ? std::string_view() : *route.key;
+  }
+  // Under the shard's mutex.
+  std::optional<Error> hold(Pause& pause, const detail::entities::Route& route, std::unique_ptr<detail::Mail>& run);
+  std::optional<Error> post_run(Shard& shard, const detail::entities::Route& route, std::unique_ptr<detail::Mail>& run);
+  /// These two throw if the env has no more room for endpoints.
+  Activation& taker_for(Shard& shard, std::string_view key);
   void post(Shard& shard, std::string_view key, std::unique_ptr<detail::Mail>& mail, bool is_send);
+  static bool is_busy(const Stay& stay);
   static void stop_unless_busy(const Stay& stay);
   static std::vector<Stay> stays_in(const Shard& shard);
 

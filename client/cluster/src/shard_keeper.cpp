@@ -5,9 +5,11 @@
 namespace askbus::cluster {
 namespace {
 
-/// A shard with an entity that is busy for longer opens again, so that its other keys do not wait for that one.
-constexpr Duration longest_closure = std::chrono::milliseconds(400);
+/// A shard with an entity that is busy for longer goes on, so that its other keys do not wait for that one.
+constexpr Duration longest_pause = std::chrono::milliseconds(400);
 constexpr Duration between_attempts = std::chrono::seconds(10);
+/// Then busy entities are ended, as nobody can reach the rest of their shards.
+constexpr Duration longest_out_of_reach = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -19,6 +21,7 @@ ShardKeeper::ShardKeeper(std::string service, bool is_singleton, std::shared_ptr
 
 bool ShardKeeper::review(Store& store, const std::shared_ptr<Lease>& lease, const std::optional<Store::Offer>& offer,
                          Duration now) {
+  if (!offer || offer->is_reachable || reachable_at_ == Duration()) reachable_at_ = now;
   Store::Topology topology = store.read(service_);
   const auto made = topology.offers.find(lease->id);
   if ((made != topology.offers.end() ? std::optional(made->second) : std::nullopt) != offer) {
@@ -32,10 +35,10 @@ bool ShardKeeper::review(Store& store, const std::shared_ptr<Lease>& lease, cons
   return !plan(store.read(service_), lease, !offer, now).is_settled;
 }
 
-bool ShardKeeper::drain_all(Duration now) {
+bool ShardKeeper::drain_all() {
   bool are_empty = true;
   for (std::size_t shard = 0; shard < slots_.size(); ++shard) {
-    if (slots_[shard].stage == Stage::serving) close(shard, now);
+    if (slots_[shard].is_open()) close(shard);
     if (slots_[shard].stage == Stage::closing && !shards_->drain(shard)) are_empty = false;
   }
   return are_empty;
@@ -58,17 +61,23 @@ ShardKeeper::Plan ShardKeeper::plan(const Store::Topology& topology, const std::
         is_singleton_ ? preferred_host_of_singleton(topology, service_) : preferred_host(topology, service_, shard);
     const bool is_wanted = preferred == lease->id && !is_leaving;
     if (is_free || holder->second.lease != lease->id) {
-      if (slot.stage == Stage::serving) lease->end();
+      if (slot.is_open()) lease->end();
       if (lease->has_ended()) return {};
       slot.stage = Stage::none;
       if (is_wanted) plan.is_settled = false;
-      if (is_wanted && is_free) plan.claims.push_back({shard, 0});
+      if (is_wanted && is_free) plan.claims.push_back(shard);
       continue;
     }
     if (holder->second.token > slot.token) {
       slot.token = holder->second.token;
       slot.stage = Stage::serving;
+      slot.stage_ends = {};
       shards_->open(shard, slot.token, lease);
+    }
+    if (slot.stage_ends != Duration() && slot.stage == Stage::serving && !is_wanted &&
+        now - reachable_at_ > longest_out_of_reach) {
+      lease->end();
+      return {};
     }
     plan_move(shard, is_wanted, is_leaving, now, plan);
   }
@@ -77,18 +86,26 @@ ShardKeeper::Plan ShardKeeper::plan(const Store::Topology& topology, const std::
 
 void ShardKeeper::plan_move(std::size_t shard, bool is_wanted, bool is_leaving, Duration now, Plan& plan) {
   Slot& slot = slots_[shard];
-  if (slot.stage == Stage::serving && !is_wanted && (is_leaving || now >= slot.stays_until)) close(shard, now);
-  if (slot.stage != Stage::closing) return;
+  if (slot.is_open() && is_leaving) close(shard);
+  if (slot.stage == Stage::serving && !is_wanted && !shards_->is_pinned(shard) && now >= slot.stage_ends) {
+    slot.stage = Stage::paused;
+    slot.stage_ends = now + longest_pause;
+    shards_->pause(shard);
+  }
+  if (slot.stage != Stage::paused && slot.stage != Stage::closing) return;
   plan.is_settled = false;
-  if (shards_->drain(shard)) return plan.releases.push_back({shard, slot.token});
-  if (is_leaving || now - slot.closed_at < longest_closure) return;
-  slot.stays_until = now + between_attempts;
-  plan.claims.push_back({shard, slot.token});
+  if (shards_->drain(shard)) {
+    if (slot.is_open()) close(shard);
+    plan.releases.push_back({shard, slot.token});
+  } else if (slot.stage == Stage::paused && now >= slot.stage_ends) {
+    slot.stage = Stage::serving;
+    slot.stage_ends = now + between_attempts;
+    shards_->unpause(shard);
+  }
 }
 
-void ShardKeeper::close(std::size_t shard, Duration now) {
+void ShardKeeper::close(std::size_t shard) {
   slots_[shard].stage = Stage::closing;
-  slots_[shard].closed_at = now;
   shards_->close(shard);
 }
 

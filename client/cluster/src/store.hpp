@@ -31,8 +31,8 @@ class Store {
     std::map<LeaseId, Offer> offers;
     std::map<std::size_t, Holder> holders;  ///< By shard.
   };
-  /// A shard, if it still has that token. 0 stands for a free one.
-  struct Claim {
+  /// A shard, if it still has that token.
+  struct Release {
     std::size_t shard;
     std::uint64_t token;
   };
@@ -52,9 +52,9 @@ class Store {
 
   virtual void offer(LeaseId lease, std::string_view service, const std::optional<Offer>& offer) = 0;
   virtual Topology read(std::string_view service) = 0;
-  /// Each may do nothing; read() tells. A claim gives a new token.
-  virtual void claim(LeaseId lease, std::string_view service, std::span<const Claim> claims) = 0;
-  virtual void release(std::string_view service, std::span<const Claim> claims) = 0;
+  /// Each may do nothing; read() tells. A claim takes only a free shard, and gives it a new token.
+  virtual void claim(LeaseId lease, std::string_view service, std::span<const std::size_t> shards) = 0;
+  virtual void release(std::string_view service, std::span<const Release> shards) = 0;
 
   /// How many rows the next two take at once. Together they have max_state_size at most, unless there is one.
   [[nodiscard]] virtual std::size_t most_rows() const = 0;

@@ -12,7 +12,7 @@ void Children::expect(std::string_view name) const {
 void Children::add(Cell& child) {
   const std::scoped_lock lock(mutex_);
   if (closed_) throw child.runtime().shutdown_error();
-  if (!table_) table_ = std::make_unique<ChildTable>();
+  if (!table_) table_ = std::make_unique<NameTable<Cell>>();
   if (!table_->add(child)) {
     throw Error(ErrorCode::name_taken, concat("there is already an endpoint at ", child.uri()));
   }
@@ -20,7 +20,7 @@ void Children::add(Cell& child) {
 
 bool Children::remove(const Cell& child) {
   const std::scoped_lock lock(mutex_);
-  return table_->remove(child.name()).awaited && --awaited_ == 0;
+  return table_->remove(child.name()).is_marked && --awaited_ == 0;
 }
 
 std::shared_ptr<Cell> Children::find(std::string_view name) const {
@@ -34,7 +34,7 @@ std::vector<std::shared_ptr<Cell>> Children::all() const {
   const std::scoped_lock lock(mutex_);
   if (!table_) return cells;
   cells.reserve(table_->size());
-  table_->for_each([&cells](const ChildTable::Slot& child) { cells.push_back(child.cell->share()); });
+  table_->for_each([&cells](const NameTable<Cell>::Slot& child) { cells.push_back(child.item->share()); });
   return cells;
 }
 
@@ -48,8 +48,8 @@ std::vector<std::shared_ptr<Cell>> Children::descendants() const {
 void Children::wait_for_stopping() {
   const std::scoped_lock lock(mutex_);
   if (!table_) return;
-  table_->for_each([this](ChildTable::Slot& child) {
-    if (child.cell->stop_flags.stopping && !std::exchange(child.awaited, true)) ++awaited_;
+  table_->for_each([this](NameTable<Cell>::Slot& child) {
+    if (child.item->stop_flags.stopping && !std::exchange(child.is_marked, true)) ++awaited_;
   });
 }
 

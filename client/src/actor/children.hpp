@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "actor/child_table.hpp"
+#include "actor/name_table.hpp"
 
 namespace askbus::detail {
 
@@ -42,7 +42,7 @@ class Children {
   mutable SpinLock mutex_;
   bool closed_ = false;
   std::uint32_t awaited_ = 0;
-  std::unique_ptr<ChildTable> table_;  // Most endpoints have none.
+  std::unique_ptr<NameTable<Cell>> table_;  // Most endpoints have none. Those that are awaited are marked.
 };
 
 }  // namespace askbus::detail

@@ -64,6 +64,9 @@ class Recipient {
   /// limit, this message's share of that limit, and otherwise 0.
   virtual double deliver(const Payload& message, const SendContext& context) = 0;
 
+  /// The same for another path of its env.
+  virtual double deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context);
+
   /// `watcher` is null for a stop.
   virtual void signal(Signal /*signal*/, const std::shared_ptr<Pending>& watcher) {
     if (watcher) watcher->fail({ErrorCode::invalid_argument, uri() + " is not an endpoint"});

@@ -36,7 +36,7 @@ double ServiceRecipient::deliver(const Payload& message, const SendContext& cont
 }
 
 bool ServiceRecipient::has_room() const {
-  if (const EntityRouter* const entities = router()) return entities->pressure(hash_).load < 1;
+  if (const EntityRouter* const entities = router()) return entities->has_room(hash_);
   if (full_queue() != nullptr) return false;
   return waits_for_list() ? service_->stash().has_room() : service_->has_room(key_);
 }

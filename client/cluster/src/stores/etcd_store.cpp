@@ -98,12 +98,14 @@ class EtcdStore final : public Store {
     });
   }
 
-  void claim(LeaseId lease, std::string_view service, std::span<const Claim> claims) override {
-    change_shards(service, claims, [&](const std::string& key) { return put(key, "", lease); });
+  void claim(LeaseId lease, std::string_view service, std::span<const std::size_t> shards) override {
+    std::vector<Release> absent;  // A key that is not there has revision 0.
+    for (const std::size_t shard : shards) absent.push_back({shard, 0});
+    change_shards(service, absent, [&](const std::string& key) { return put(key, "", lease); });
   }
 
-  void release(std::string_view service, std::span<const Claim> claims) override {
-    change_shards(service, claims,
+  void release(std::string_view service, std::span<const Release> shards) override {
+    change_shards(service, shards,
                   [](const std::string& key) { return json{{"request_delete_range", {{"key", to_base64(key)}}}}; });
   }
 
@@ -180,11 +182,11 @@ class EtcdStore final : public Store {
   }
 
   template <class Change>
-  void change_shards(std::string_view service, std::span<const Claim> claims, const Change& change) {
-    for (std::size_t first = 0; first < claims.size(); first += most_operations) {
+  void change_shards(std::string_view service, std::span<const Release> shards, const Change& change) {
+    for (std::size_t first = 0; first < shards.size(); first += most_operations) {
       json conditions = json::array();
       json changes = json::array();
-      for (const Claim& each : claims.subspan(first, std::min(most_operations, claims.size() - first))) {
+      for (const Release& each : shards.subspan(first, std::min(most_operations, shards.size() - first))) {
         const std::string key = concat(folder_of(service), "shards/", each.shard);
         conditions.push_back(has_revision(key, each.token));
         changes.push_back(change(key));

@@ -89,20 +89,22 @@ class SqliteStore final : public Store {
     return topology;
   }
 
-  void claim(LeaseId lease, std::string_view service, std::span<const Claim> claims) override {
+  void claim(LeaseId lease, std::string_view service, std::span<const std::size_t> shards) override {
     database_.write([&] {
       if (!is_alive(lease)) return;
-      for (const Claim& each : claims) {
-        if (each.token == 0 || remove(service, each))
-          database_.run("INSERT OR IGNORE INTO shards (service, shard, lease) VALUES (?, ?, ?)", service,
-                        static_cast<std::int64_t>(each.shard), lease);
+      for (const std::size_t shard : shards) {
+        database_.run("INSERT OR IGNORE INTO shards (service, shard, lease) VALUES (?, ?, ?)", service,
+                      static_cast<std::int64_t>(shard), lease);
       }
     });
   }
 
-  void release(std::string_view service, std::span<const Claim> claims) override {
+  void release(std::string_view service, std::span<const Release> shards) override {
     database_.write([&] {
-      for (const Claim& each : claims) remove(service, each);
+      for (const Release& each : shards) {
+        database_.run("DELETE FROM shards WHERE service = ? AND shard = ? AND token = ?", service,
+                      static_cast<std::int64_t>(each.shard), static_cast<std::int64_t>(each.token));
+      }
     });
   }
 
@@ -149,11 +151,6 @@ class SqliteStore final : public Store {
 
   void end_expired() {
     database_.run("DELETE FROM leases WHERE boot != ? OR expires < ?", boot_, time_since_boot().count());
-  }
-
-  bool remove(std::string_view service, const Claim& claim) {
-    return database_.run("DELETE FROM shards WHERE service = ? AND shard = ? AND token = ?", service,
-                         static_cast<std::int64_t>(claim.shard), static_cast<std::int64_t>(claim.token)) > 0;
   }
 
   SqliteDatabase database_;

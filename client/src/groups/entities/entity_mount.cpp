@@ -72,12 +72,14 @@ void EntityMount::pass_on(const wire::Route& route, std::unique_ptr<Mail> run) c
   const entities::Route to = entities::Route::of(route);
   const std::shared_ptr<EntityHost> host = host_of(to.service);
   const std::optional<Error> refusal = host ? host->take(to, run) : entities::not_served_here();
-  if (!refusal) return;
-  for_each_in(*run, [&] {
-    if (run->local)
-      return runtime_->dead_letters().refuse(Door(shared_from_this(), route), run->front(), run->context.reply_to.get(),
-                                             *refusal);
-    run->context.reply_to->turn_away(*refusal, run->front());
+  if (refusal) refuse(to, *run, *refusal);
+}
+
+void EntityMount::refuse(const entities::Route& route, Mail& run, const Error& why) const {
+  for_each_in(run, [&] {
+    if (!run.local) return run.context.reply_to->turn_away(why, run.front());
+    const Door door(shared_from_this(), {.target = entities::Route::path_of(route.service, route.key)});
+    runtime_->dead_letters().refuse(door, run.front(), run.context.reply_to.get(), why);
   });
 }
 

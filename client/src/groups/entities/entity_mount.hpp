@@ -39,6 +39,9 @@ class EntityMount final : public Mount, public std::enable_shared_from_this<Enti
   /// Null if there is none.
   [[nodiscard]] std::shared_ptr<EntityHost> host_of(std::string_view service) const;
 
+  /// Tells the caller of each message.
+  void refuse(const entities::Route& route, Mail& run, const Error& why) const;
+
   std::optional<Error> deliver(MailSource& source) override;
   [[nodiscard]] std::shared_ptr<Recipient> find(const wire::Route& route) const override;
   std::optional<Error> signal(Recipient& /*found*/, Signal /*signal*/,
@@ -54,7 +57,7 @@ class EntityMount final : public Mount, public std::enable_shared_from_this<Enti
   [[nodiscard]] std::vector<std::shared_ptr<EntityHost>> all() const;
 
   const std::shared_ptr<Runtime> runtime_;
-  mutable std::mutex mutex_;
+  mutable SpinLock mutex_;
   std::map<std::string, std::shared_ptr<EntityHost>, std::less<>> hosts_;
 };
 

@@ -36,10 +36,10 @@ class EntityRouter::Call final : public RetryPolicy, public std::enable_shared_f
   }
 
   void go_to(const ShardMap::Owner& owner) const {
-    router_->runtime_
-        ->bind(owner.host->env(), entities::Route::path_of(router_->service_, to.key),
-               entities::Route::uid_of(owner.token, is_send))
-        ->deliver(message.payload(), {.sender = message.sender.get(), .pending = answer, .headers = message.headers});
+    const entities::Path path = entities::Route::path_of(router_->service_, to.key);
+    owner.host->deliver_beside({.target = path, .target_uid = entities::Route::uid_of(owner.token, is_send)},
+                               message.payload(),
+                               {.sender = message.sender.get(), .pending = answer, .headers = message.headers});
   }
 
   void give_up(const Error& why) {
@@ -90,6 +90,7 @@ void EntityRouter::close(const Error& why) {
   {
     const std::scoped_lock lock(mutex_);
     closure_ = why;
+    note_load();
   }
   map_->follow({});
 }
@@ -101,6 +102,7 @@ void EntityRouter::follow(const std::vector<std::shared_ptr<Recipient>>& hosts) 
   {
     const std::scoped_lock lock(mutex_);
     closure_.reset();
+    note_load();
     if (own_host) own_host_ = own_host;
   }
   map_->follow(hosts);
@@ -118,12 +120,15 @@ double EntityRouter::post(Address to, EncodedMessage message, const std::shared_
   };
   if (call->to.key && call->to.key->size() > entities::max_key_length)
     return refuse({ErrorCode::too_large, concat("an entity's key is at most ", entities::max_key_length, " bytes")});
-  std::unique_lock lock(mutex_);
-  std::optional<Error> refusal = closure_;
-  if (fraction_of(runtime_->options().hard_limit, load_.count, load_.bytes) >= 1 && !passes_hard_limit(bytes))
-    refusal.emplace(ErrorCode::overloaded, "too much is on its way to the service's entities (hard_limit)");
-  lock.unlock();
-  if (refusal) return refuse(*refusal);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (!is_clear_.get()) {
+    lock.lock();
+    std::optional<Error> refusal = closure_;
+    if (fraction_of(runtime_->options().hard_limit, load_.count, load_.bytes) >= 1 && !passes_hard_limit(bytes))
+      refusal.emplace(ErrorCode::overloaded, "too much is on its way to the service's entities (hard_limit)");
+    lock.unlock();
+    if (refusal) return refuse(*refusal);
+  }
 
   call->is_send = !ask;
   call->answer = ask ? ask : std::allocate_shared<Receipt>(PoolAllocator<char>());
@@ -144,11 +149,12 @@ double EntityRouter::post(Address to, EncodedMessage message, const std::shared_
   }
   Lane& lane = lanes_[hash];
   for (Load* const load : {&lane.load, &load_}) *load = {load->count + 1, load->bytes + bytes};
+  note_load();
   call->number = ++last_number_;
   const ShardMap::Owner owner = map_->owner_of(hash);
   const bool leaves = lane.waiting.empty() && may_leave(lane, owner);
   leaves ? depart(lane, *call, owner) : wait(lane, call);
-  const bool overdraws = is_full(hash);
+  const bool overdraws = !is_clear_.get() && is_full(hash);
   lock.unlock();
   if (leaves) call->go_to(owner);
   return overdraws ? fraction_of(runtime_->options().inbox_limit, 1, bytes) : 0;
@@ -191,6 +197,7 @@ void EntityRouter::ended(Call& call) {
   const auto found = lanes_.find(call.to.hash);
   Lane& lane = found->second;
   for (Load* const load : {&lane.load, &load_}) *load = {load->count - 1, load->bytes - call.message.body().size()};
+  note_load();
   ++progress_;
   const bool frees_lane = stage == Call::Stage::under_way && --lane.under_way == 0;
   if ((frees_lane && !lane.waiting.empty()) || !room_waiters_.empty()) review_by(runtime_->now());
@@ -297,6 +304,15 @@ void EntityRouter::depart(Lane& lane, Call& call, const ShardMap::Owner& owner) 
   lane.token = owner.token;
   lane.retry_at = {};
   ++lane.under_way;
+}
+
+void EntityRouter::note_load() {
+  const auto is_below = [this](const QueueLimit& limit) {
+    return load_.count < limit.messages && load_.bytes < limit.bytes;
+  };
+  const bool is_clear =
+      !closure_ && is_below(runtime_->options().inbox_limit) && is_below(runtime_->options().hard_limit);
+  if (is_clear != is_clear_.get()) is_clear_.set(is_clear);
 }
 
 void EntityRouter::review_by(TimePoint time) {

@@ -5,9 +5,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "exec/by_id.hpp"
 #include "groups/encoded_message.hpp"
 #include "groups/entities/entity_mount.hpp"
 #include "groups/entities/shard_map.hpp"
+#include "relaxed_atomic.hpp"
 
 namespace askbus::detail {
 
@@ -38,6 +40,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   /// caller's to put right.
   double post(Address to, EncodedMessage message, const std::shared_ptr<Pending>& ask, std::shared_ptr<void> kept);
 
+  [[nodiscard]] bool has_room(std::uint64_t hash) const { return is_clear_.get() || pressure(hash).load < 1; }
   [[nodiscard]] Pressure pressure(std::uint64_t hash) const;
   void tell_when_room(std::uint64_t hash, const std::shared_ptr<Pending>& waiter);
   [[nodiscard]] std::string trouble(std::uint64_t hash) const;
@@ -77,14 +80,16 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   static void depart(Lane& lane, Call& call, const ShardMap::Owner& owner);
   void review_lane(std::uint64_t hash, const std::optional<Error>& trouble, std::vector<Departure>& departures);
   void review_by(TimePoint time);
+  void note_load();
 
   const std::shared_ptr<Runtime> runtime_;
   const std::string service_;
   const std::weak_ptr<EntityMount> local_;
   std::shared_ptr<ShardMap> map_;
+  RelaxedAtomic<bool> is_clear_;  // It is open, and all keys together are below every limit.
 
   mutable std::mutex mutex_;  // Guards the rest. It is taken under an ask's, and before the map's.
-  std::unordered_map<std::uint64_t, Lane> lanes_;
+  ById<Lane> lanes_;
   std::unordered_set<std::uint64_t> waiting_lanes_;
   Load load_;
   std::uint64_t last_number_ = 0;

@@ -1,6 +1,7 @@
 // What callers and hosts of entities say to each other; docs/protocol.md is the reference.
 #pragma once
 
+#include <askbus/detail/block_pool.hpp>
 #include <askbus/fields.hpp>
 
 #include <optional>
@@ -41,6 +42,8 @@ struct Superseded {
   ASKBUS_MESSAGE("askbus.entities.Superseded");
 };
 
+using Path = std::basic_string<char, std::char_traits<char>, PoolAllocator<char>>;
+
 /// Where a message for an entity goes. A host takes it only while it serves the shard under that token, and never
 /// again once it has stopped. So what it turns away is always the end of what a caller has posted.
 struct Route {
@@ -53,8 +56,12 @@ struct Route {
         .token = route.target_uid / 2,
         .is_send = route.target_uid % 2 == 1};
   }
-  static std::string path_of(std::string_view service, const std::optional<std::string>& key) {
-    return key ? concat(mount_path, service, "/", percent_encode(*key)) : concat(mount_path, service);
+  static Path path_of(std::string_view service, const std::optional<std::string>& key) {
+    Path path;
+    path.reserve(mount_path.size() + service.size() + (key ? key->size() + 1 : 0));
+    path.append(mount_path).append(service);
+    if (key) path.append("/").append(percent_encode(*key));
+    return path;
   }
   static std::uint64_t uid_of(std::uint64_t token, bool is_send) { return (2 * token) + (is_send ? 1 : 0); }
 

@@ -1,15 +1,10 @@
 #pragma once
 
-#include <unordered_map>
-
+#include "exec/by_id.hpp"
 #include "exec/pending_queue.hpp"
 #include "remote/session/batch.hpp"
 
 namespace askbus::detail {
-
-template <class Value>
-using ById = std::unordered_map<std::uint64_t, Value, std::hash<std::uint64_t>, std::equal_to<>,
-                                PoolAllocator<std::pair<const std::uint64_t, Value>>>;
 
 /// What waits to go to one peer, packed into frames, and the asks that the peer has yet to answer. It has no thread
 /// and no lock of its own: its Peer guards it.

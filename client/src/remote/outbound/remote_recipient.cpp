@@ -13,9 +13,9 @@ RemoteRecipient::RemoteRecipient(std::shared_ptr<Runtime> runtime, Destination d
       queue_(destination_.peer ? destination_.peer->queue() : *destination_.unresolved->queue),
       env_(std::move(env)) {}
 
-double RemoteRecipient::deliver(const Payload& message, const SendContext& context) {
+double RemoteRecipient::deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context) {
   const EnvOptions& options = runtime().options();
-  wire::Envelope envelope = address(runtime(), {.target = path(), .target_uid = uid()}, message, context);
+  wire::Envelope envelope = address(runtime(), route, message, context);
   PostResult posted;
   try {
     const EncodedBody body(message, options.max_message_size);
@@ -26,7 +26,10 @@ double RemoteRecipient::deliver(const Payload& message, const SendContext& conte
   } catch (const Error& why) {
     posted.refusal = why;
   }
-  if (posted.refusal) runtime().dead_letters().refuse(*this, message, context.pending.get(), *posted.refusal);
+  if (posted.refusal) {
+    const RemoteRecipient target(shared_runtime(), destination_, env_, std::string(route.target), route.target_uid);
+    runtime().dead_letters().refuse(target, message, context.pending.get(), *posted.refusal);
+  }
   return posted.crowded ? fraction_of(options.inbox_limit, 1, envelope.body.size()) : 0;
 }
 

@@ -15,7 +15,10 @@ class RemoteRecipient final : public Recipient {
                   std::uint64_t uid);
 
   [[nodiscard]] const EnvId& env() const override { return env_; }
-  double deliver(const Payload& message, const SendContext& context) override;
+  double deliver(const Payload& message, const SendContext& context) override {
+    return deliver_beside({.target = path(), .target_uid = uid()}, message, context);
+  }
+  double deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context) override;
   void signal(Signal signal, const std::shared_ptr<Pending>& watcher) override;
 
   [[nodiscard]] bool has_room() const override { return queue_.has_room(destination_, path()); }
