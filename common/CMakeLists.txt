@@ -41,3 +41,11 @@ askbus_library(net
   src/net/zap_handler.cpp)
 target_link_libraries(askbus_net PUBLIC askbus::common PkgConfig::askbus_zmq)
 set_target_properties(askbus_net PROPERTIES UNITY_BUILD ${ASKBUS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+
+# For the broker's pages and `askbus web`.
+if(ASKBUS_BUILD_PROGRAMS)
+  pkg_check_modules(askbus_microhttpd REQUIRED QUIET IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.75)
+  add_library(askbus_http STATIC src/http/http_server.cpp)
+  target_include_directories(askbus_http PRIVATE src)
+  target_link_libraries(askbus_http PUBLIC askbus::net PkgConfig::askbus_microhttpd)
+endif()

@@ -9,7 +9,7 @@ add_library(askbus_test_support STATIC support/bottleneck.cpp support/process.cp
 target_include_directories(askbus_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/common/src ${PROJECT_SOURCE_DIR}/client/src
                            ${PROJECT_SOURCE_DIR}/client/testkit/src ${PROJECT_SOURCE_DIR}/broker/src)
 target_link_libraries(askbus_test_support PUBLIC askbus::testkit askbus::broker askbus::net GTest::gmock_main)
-target_link_libraries(askbus_test_support PUBLIC askbus_tap)
+target_link_libraries(askbus_test_support PUBLIC askbus_views)
 # Under a sanitizer, optimising the tests themselves would double the time to build them.
 target_compile_options(askbus_test_support PUBLIC $<IF:$<BOOL:${sanitized}>,-O0,-O1>
                        $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
@@ -42,8 +42,16 @@ add_subdirectory(fuzz)
 add_subdirectory(system)
 add_subdirectory(cluster)
 add_subdirectory(python)
+add_subdirectory(web)
 add_subdirectory(deploy)
 add_subdirectory(bench)
+
+# Never built: it only puts the file in the compilation database, for clang-tidy.
+if(ASKBUS_OPENTELEMETRY_HEADERS)
+  add_library(traced_lint OBJECT EXCLUDE_FROM_ALL outside/opentelemetry/traced.cpp)
+  target_include_directories(traced_lint SYSTEM PRIVATE ${ASKBUS_OPENTELEMETRY_HEADERS})
+  target_link_libraries(traced_lint PRIVATE askbus::askbus)
+endif()
 
 # Sanitizers add nothing to what these show.
 if(NOT sanitized)

@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "flags.hpp"
-#include "http_server.hpp"
+#include "http/http_server.hpp"
 #include "metrics.hpp"
 #include "text.hpp"
 
@@ -19,11 +19,15 @@ void check(const Config& config) {
   std::cerr << "askbus-broker: the settings and keys are good\n";
 }
 
-HttpServer::Pages pages(const Config& config, const Broker& broker, const Logger& logger) {
-  using Page = HttpServer::Page;
-  return {{"/healthz", [&] { return broker.responsive() ? Page{200, "ok\n"} : Page{503, "stuck\n"}; }},
-          {"/metrics",
-           [&] { return Page{200, metrics_page(config.broker.cluster, broker.stats(), logger.dropped_lines())}; }}};
+http::HttpServer::Site pages(const Config& config, const Broker& broker, const Logger& logger) {
+  using http::Page;
+  return {[&](const http::Request& request) {
+    if (request.only_reads() && request.path == "/healthz")
+      return broker.responsive() ? Page{200, "ok\n"} : Page{503, "stuck\n"};
+    if (request.only_reads() && request.path == "/metrics")
+      return Page{200, metrics_page(config.broker.cluster, broker.stats(), logger.dropped_lines())};
+    return Page{404, "GET /healthz or /metrics\n"};
+  }};
 }
 
 void reload(Broker& broker, const Flags& flags, const Log& log) try {
@@ -55,7 +59,7 @@ void serve(const Flags& flags) {
   const Logger logger(config.log_level, config.log_format);
   const Log log(config.broker.log = logger.sink());
   Broker broker(config.broker);
-  std::optional<HttpServer> http;
+  std::optional<http::HttpServer> http;
   if (!config.http.empty()) http.emplace(config.resolve(config.http, "serve HTTP on"), pages(config, broker, logger));
   std::cerr << concat("ready ", broker.address(), "\n", http ? concat("http ", http->address(), "\n") : "");
 

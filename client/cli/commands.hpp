@@ -94,6 +94,15 @@ struct Top {
   bool colour = false;
 };
 
+struct Web {
+  EnvOptions env;
+  std::string listen = "127.0.0.1:0";
+  std::string read;  ///< A capture to show instead.
+  std::string token_file;
+  bool bodies = true;
+  bool headers = false;
+};
+
 struct Ping {
   EnvOptions env;
   std::optional<Uri> target;  ///< Without one, the brokers. Without a path, an env.
@@ -128,11 +137,12 @@ void run(const Upload& command);
 void run(const Subscribe& command);
 void run(const Ls& command);
 void run(const Top& command);
+void run(const Web& command);
 void run(const Ping& command);
 void run(const Bench& command);
 void run(const Keygen& command);
 
-using Command = std::variant<Tap, Echo, Ask, Send, Serve, Fetch, Upload, Subscribe, Ls, Top, Ping, Bench, Keygen>;
+using Command = std::variant<Tap, Echo, Ask, Send, Serve, Fetch, Upload, Subscribe, Ls, Top, Web, Ping, Bench, Keygen>;
 
 /// The arguments are wrong.
 struct UsageError : std::runtime_error {

@@ -13,26 +13,33 @@ std::vector<Uri> others_in(const Census& census, const RpcEnv& self) {
   return envs;
 }
 
+Future<Inspection> ask_to_inspect(RpcEnv& self, Uri env, Inspect request) {
+  env.path = "/system/inspect";
+  return self.select(env.to_string()).ask(request);
+}
+
+Sighting sighting_of(std::string name, const Future<Inspection>& answer, const RpcEnv& self) {
+  Sighting sighting{.name = std::move(name)};
+  try {
+    Inspection seen = answer.get();
+    const auto dangles = [&seen](const auto& endpoint) { return endpoint.interface >= seen.interfaces.size(); };
+    if (std::ranges::any_of(seen.endpoints, dangles)) throw Error(ErrorCode::bad_message, "its answer is malformed");
+    if (seen.sessions) std::erase_if(*seen.sessions, [&](const SessionInfo& each) { return each.env == self.name(); });
+    sighting.inspection = std::move(seen);
+  } catch (const Error& why) {
+    sighting.error = describe(why);
+  }
+  return sighting;
+}
+
 std::vector<Sighting> inspect(RpcEnv& self, const std::vector<Uri>& envs, Inspect request) {
   std::vector<Future<Inspection>> answers;
-  for (Uri uri : envs) {
-    uri.path = "/system/inspect";
-    answers.push_back(self.select(uri.to_string()).ask(request));
-  }
+  answers.reserve(envs.size());
+  for (const Uri& env : envs) answers.push_back(ask_to_inspect(self, env, request));
   std::vector<Sighting> sightings;
-  for (std::size_t index = 0; index < envs.size(); ++index) {
-    Sighting& sighting = sightings.emplace_back(Sighting{.name = envs[index].env});
-    try {
-      Inspection seen = answers[index].get();
-      const auto dangles = [&seen](const auto& endpoint) { return endpoint.interface >= seen.interfaces.size(); };
-      if (std::ranges::any_of(seen.endpoints, dangles)) throw Error(ErrorCode::bad_message, "its answer is malformed");
-      if (seen.sessions)
-        std::erase_if(*seen.sessions, [&](const SessionInfo& each) { return each.env == self.name(); });
-      sighting.inspection = std::move(seen);
-    } catch (const Error& why) {
-      sighting.error = describe(why);
-    }
-  }
+  sightings.reserve(envs.size());
+  for (std::size_t index = 0; index < envs.size(); ++index)
+    sightings.push_back(sighting_of(envs[index].env, answers[index], self));
   return sightings;
 }
 

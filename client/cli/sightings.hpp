@@ -14,6 +14,11 @@ struct Sighting {
 /// The envs of `census`, but for the one that asked.
 std::vector<Uri> others_in(const Census& census, const RpcEnv& self);
 
+Future<Inspection> ask_to_inspect(RpcEnv& self, Uri env, Inspect request);
+
+/// Waits for the answer.
+Sighting sighting_of(std::string name, const Future<Inspection>& answer, const RpcEnv& self);
+
 /// Asks them all at once. An env that does not answer within the ask timeout holds up no other.
 std::vector<Sighting> inspect(RpcEnv& self, const std::vector<Uri>& envs, Inspect request);
 

@@ -73,4 +73,10 @@ std::string time_of_day(std::uint64_t microseconds_since_epoch, const char* form
   return concat(text.data(), ".", std::to_string(million + microseconds_since_epoch % million).substr(1));
 }
 
+std::string joined(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text += (text.empty() ? "" : " ") + word;
+  return text;
+}
+
 }  // namespace askbus::cli

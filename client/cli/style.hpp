@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace askbus::cli {
 
@@ -20,6 +21,9 @@ std::string right_aligned(std::string_view text, std::size_t width);
 
 /// At most `width` characters, the last of which are dots if it was cut.
 std::string shortened(std::string_view text, std::size_t width);
+
+/// With a space between them.
+std::string joined(const std::vector<std::string>& words);
 
 /// About three digits: "87us", "1.25ms", "12.0s", "3h05m".
 std::string brief(std::chrono::duration<double> time);

@@ -1,15 +1,15 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "interrupts.hpp"
-#include "json/json.hpp"
+#include "json/json_of.hpp"
 #include "style.hpp"
-#include "top/report.hpp"
+#include "top/comparer.hpp"
 
 namespace askbus::cli {
 namespace {
 
 void show(const Top& command, const Report& report) {
-  if (command.json) return print_line(to_json(RawMessage::from(report).bytes));
+  if (command.json) return print_line(json_of(report));
   constexpr std::size_t no_limit = 1'000'000;
   const std::optional<Screen> room = screen();
   const std::size_t rows = room ? std::max<std::size_t>(room->rows, 2) - 1 : no_limit;
@@ -26,7 +26,14 @@ void run(const Top& command) {
   Interrupts interrupts;
   RpcEnv env(command.env);
   std::vector<Uri> envs = command.envs.empty() ? others_in(env.list().get(), env) : command.envs;
-  std::vector<Sighting> before = inspect(env, envs, {});
+  Comparer comparer;
+  const auto look = [&] {
+    std::vector<EnvReport> reports;
+    for (const Sighting& each : inspect(env, envs, {})) reports.push_back(comparer.next(each));
+    comparer.end_round();
+    return reports;
+  };
+  Report report{.envs = look()};
   interrupts.ready(env.name());
 
   TimePoint looked = std::chrono::steady_clock::now();
@@ -37,14 +44,14 @@ void run(const Top& command) {
       // While the brokers are away, the envs that they had are shown with why they cannot be reached.
       if (const Result<Census> census = env.list().result()) envs = others_in(census.value(), env);
     }
-    std::vector<Sighting> now = inspect(env, envs, {});
+    report.envs = look();
     const auto time = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-    show(command, {time_of_day(static_cast<std::uint64_t>(time), "%FT%T") + "Z", compare(before, now)});
+    report.time = time_of_day(static_cast<std::uint64_t>(time), "%FT%T") + "Z";
+    show(command, report);
     flush_output();
-    before = std::move(now);
   }
-  for (const Sighting& each : before) {
-    if (!each.inspection && !command.envs.empty()) throw std::runtime_error(each.error);
+  for (const EnvReport& each : report.envs) {
+    if (each.error && !command.envs.empty()) throw std::runtime_error(*each.error);
   }
 }
 

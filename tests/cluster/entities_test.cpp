@@ -416,6 +416,32 @@ TEST_P(Entities, ThoseThatAskEachOtherLetTheirHostLeave) {
   }
 }
 
+TEST_P(Entities, OnTheLastHostCanAskOneThatIsNotLoadedOrThatOwesThemAnAnswerWhileItLeaves) {
+  static Promise<>* release = nullptr;
+  static std::atomic<bool> is_waiting;
+  Promise<> promise;
+  release = &promise;
+  is_waiting = false;
+  tricks["pay"] = [](Puppet& self) -> Task<std::string> {
+    const Selection all = self.env().select("cluster://default/puppets");
+    const Future<int> open = all.with_key("lock").ask<Never>();
+    co_await all.with_key("lock").ask<Add>(1U, 0U);
+    is_waiting = true;
+    co_await release->future();
+    const Seen lock = co_await all.with_key("lock").ask<Add>(1U, 0U);
+    const Seen fresh = co_await all.with_key("fresh").ask<Add>(1U, 0U);
+    open.cancel();
+    co_return concat(lock.value, fresh.value);
+  };
+  Host& host = start_host();
+  const Future<std::string> answer = entity("payer").ask<Do>("pay");
+  wait_until([] { return is_waiting.load(); });
+  const std::jthread leaving([&] { host.cluster.reset(); });
+  wait_until([&] { return store.open()->read("puppets").offers.empty(); });
+  promise.set_value();
+  EXPECT_EQ(answer.get(), "21");
+}
+
 TEST_P(Entities, AnAskWaitsForAnOwnerWithinItsDeadline) {
   start_host();
   const Selection leo = entity("leo");

@@ -43,7 +43,7 @@ set(frames ${values} common/src/wire/frame.cpp common/src/wire/groups.cpp)
 
 askbus_fuzz(reader ${errors} ${values})
 askbus_fuzz(frame ${errors} ${names} ${frames} ${envelopes})
-askbus_fuzz(body ${errors} ${values} client/src/ask/codec.cpp client/src/ask/runtime.cpp)
+askbus_fuzz(body ${errors} ${values} client/src/ask/codec.cpp)
 askbus_fuzz(address ${errors} ${names} common/src/keys/rules.cpp)
 askbus_fuzz(json ${errors} ${values} client/cli/json/from_json.cpp client/cli/json/to_json.cpp)
 askbus_fuzz(broker ${errors} ${names} ${frames} common/src/keys/rules.cpp broker/src/directory.cpp broker/src/groups.cpp
@@ -56,6 +56,6 @@ askbus_fuzz(ring ${errors})
 askbus_fuzz(link ${errors} ${names} ${frames} common/src/flow/window.cpp)
 
 set(futures codec dead_letters future_state headers interception mail pending reply_channel runtime streams/stream_pipe
-            streams/stream_reader target)
+            streams/stream_reader target latency/histogram latency/latencies)
 list(TRANSFORM futures REPLACE ".+" "client/src/ask/\\0.cpp")
 askbus_fuzz(stream ${errors} ${names} ${values} ${envelopes} ${blocks} client/src/exec/timer_queue.cpp ${futures})

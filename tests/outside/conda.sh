@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds askbus with the compiler and libraries of conda.yaml, and runs the quickstart, the broker's pages and a user's
-# project on that build. It needs micromamba and curl. conda.sh [CMAKE OPTION...]
+# Builds askbus with the compiler and libraries of conda.yaml, and runs the quickstart, the broker's pages, a user's
+# project and one with OpenTelemetry on that build. It needs micromamba and curl. conda.sh [CMAKE OPTION...]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -47,4 +47,9 @@ cmake -S "$work/source/find_package" -B "$work/build" "${options[@]}" -DCMAKE_CX
 cmake --build "$work/build"
 expect '^Hello, leo$' "$work/build/hello"
 timeout 120 "$work/build/with_testkit"
+
+cmake -S "$work/source/opentelemetry" -B "$work/traced" "${options[@]}" -DCMAKE_CXX_FLAGS='-Wall -Wextra' \
+  -DCMAKE_PREFIX_PATH="$work/prefix"
+cmake --build "$work/traced"
+ASKBUS_BROKER=$address expect 'are whole' python3 tests/outside/opentelemetry/check.py "$work/traced/traced"
 echo "conda works, with g++ $(g++ -dumpfullversion) ($SECONDS s)"

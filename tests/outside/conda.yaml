@@ -19,3 +19,4 @@ dependencies:
   - prometheus-cpp=1
   - libsqlite=3
   - libcurl=8
+  - libopentelemetry-cpp=1

@@ -65,6 +65,7 @@ class Host final : public cluster::Shards, public Store {
     if (shards.contains(index) && shards.at(index).is_open) pause(index);
   }
   bool drain(std::size_t index) override;
+  bool seal(std::size_t /*index*/) override { return true; }
   void abandon() override { shards.clear(); }
   void resume() override {}
   void settle(const std::string& /*trouble*/) override {}

@@ -176,6 +176,22 @@ TEST_F(TapOptions, ColourIsForATerminalUnlessNoColorIsSet) {
   EXPECT_THAT(run(replay + Words{"--color", "always"}).out, red);
 }
 
+TEST_F(TapOptions, TraceFollowsOneRequestWithItsAnswersAlsoInARecording) {
+  const std::string trace(32, '7');
+  Process all(askbus({"tap", "--count", "6", "--record", scratch / "capture"}));
+  Process one(askbus({"tap", "--count", "2", "--json", "--trace", trace}));
+  all.ready();
+  one.ready();
+  buy("plain");
+  till.with_traceparent(concat("00-", std::string(32, '8'), "-0000000000000001-01")).ask(Buy{"other"}).get();
+  till.with_traceparent(concat("00-", trace, "-0000000000000001-01")).ask(Buy{"wanted"}).get();
+  const std::string shown = finish(one).out;
+  EXPECT_THAT(shown, MatchesRegex(R"(.*"kind":"ask".*wanted.*"kind":"reply".*)"));
+  EXPECT_EQ(all.wait(), 0);
+  EXPECT_EQ(run(askbus({"tap", "--json", "--trace", trace, "--read", scratch / "capture"})).out, shown);
+  EXPECT_THAT(run(askbus({"tap", "--trace", "77"})), fails(2, "32 hexadecimal digits"));
+}
+
 using Ls = Watching;
 
 TEST_F(Ls, ShowsEachEnvsTreeWithTheTypesAndFieldsThatItHandles) {
@@ -238,8 +254,8 @@ TEST_F(Top, FitsItsTerminalAndExitsQuietlyWhenItsReaderHasGone) {
   for (int count = 0; count < 50; ++count) shop.setup_endpoint<Supplier>(concat("supplier-", count));
   const Words top = askbus({"top", "--interval", "10ms", "--timeout", "1m", "--color", "never"});
   const std::string screen = run(on_terminal("rows 15 cols 40", top + Words{"--count", "1"})).out;
-  EXPECT_THAT(screen, MatchesRegex("ready [^\n]*\n\x1b\\[H\x1b\\[J([^\n]{0,40}\r\n){10}and [0-9]+ "
-                                   "more\r\n\r\nSESSION\r\nbuyer - shop  broker\r\n"));
+  EXPECT_THAT(screen, MatchesRegex("ready [^\n]*\n\x1b\\[H\x1b\\[J([^\n]{0,40}\r\n){1,14}"));
+  EXPECT_THAT(screen, ContainsRegex("\nENDPOINT.*\nand [0-9]+ more"));
   EXPECT_THAT(run(in_shell(R"("$@" | head -n 1)", top)),
               FieldsAre(0, HasSubstr("envs: 2"), MatchesRegex("ready [^\n]*\n")));
 }

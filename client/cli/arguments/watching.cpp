@@ -1,4 +1,4 @@
-// tap, ls, top and ping.
+// tap, ls, top, web and ping.
 #include "arguments/parser.hpp"
 
 namespace askbus::cli {
@@ -15,6 +15,7 @@ void add_filters(const Options& options, Filter& filter) {
   add("--type", "PATTERN", "The message's type, which its answer shares", filter.types, Filter::parse_type);
   add("--kind", "KIND", "send, ask, reply, error, dead_letter, cancel, ...", filter.kinds, Filter::parse_kind)
       ->delimiter(',');
+  add("--trace", "ID", "One request: its trace's id, or a whole traceparent", filter.traces, Filter::parse_trace);
   options
       .value("--slower-than", "TIME", "Only the ends of asks that took longer",
              [&filter](const auto& text) { filter.slower_than = parse_time(text); })
@@ -85,14 +86,36 @@ void add_ls(Parser& parser) {
 }
 
 void add_top(Parser& parser) {
-  const auto draft = parser.add<Top>("top", "Show live rates, queues, errors, dead letters and stuck endpoints",
-                                     "askbus top --interval 2s");
+  const auto draft =
+      parser.add<Top>("top", "Show live rates, latencies, queues, errors, dead letters and stuck endpoints",
+                      "askbus top --interval 2s");
   Top& top = draft.command;
   draft.options->add_flag("--json", top.json, "Print a JSON object for each refresh");
   draft.options.time("--interval", "Between refreshes. Default: 1s", top.interval);
   draft.options.count("Exit after N refreshes", top.count);
   draft.options.colour(top.colour);
   add_envs(draft);
+}
+
+void add_web(Parser& parser) {
+  const auto draft = parser.add<Web>("web", "Serve a page with a map of the bus, its latencies and its messages",
+                                     "askbus web --listen 127.0.0.1:7460 --token-file prometheus.token");
+  Web& web = draft.command;
+  const Options& options = draft.options;
+  const auto named = [](const std::string& file) { return file.empty() ? "the file has no name" : ""; };
+  options.value("--listen", "HOST:PORT", "Where to serve it. Default: a free port on 127.0.0.1",
+                [&web](const auto& text) { web.listen = checked_address(text); });
+  options->add_option("--read", web.read, "Show a recording of the tap's")->type_name("FILE")->check(named);
+  options->add_option("--token-file", web.token_file, "Holds a bearer token with which to get /metrics")
+      ->type_name("FILE")
+      ->check(named);
+  options->add_flag_callback("--no-bodies", [&web] { web.bodies = false; }, "Do not show bodies");
+  options->add_flag("--headers", web.headers, "Show the values of all headers, and not only those of tracing");
+  add_timeout(options, web.env);
+  draft.finish = [&options] {
+    options.settle_brokers();
+    options.limit_first_contact();
+  };
 }
 
 void add_ping(Parser& parser) {
@@ -119,6 +142,7 @@ void add_watching(Parser& parser) {
   add_tap(parser);
   add_ls(parser);
   add_top(parser);
+  add_web(parser);
   add_ping(parser);
 }
 

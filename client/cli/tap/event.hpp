@@ -26,6 +26,12 @@ struct Event {
   std::string_view reason;                  ///< Of a cancel, or of a stream that ends in an error.
   std::optional<std::uint64_t> latency_us;  ///< Of an answer or a cancel, if its ask was seen.
 
+  /// The 32 hexadecimal digits in a W3C `traceparent`. Of a header in another form, all of it.
+  [[nodiscard]] std::string_view trace() const { return trace_in(traceparent); }
+  static std::string_view trace_in(std::string_view header) {
+    return header.size() > 36 && header[2] == '-' && header[35] == '-' ? header.substr(3, 32) : header;
+  }
+
   [[nodiscard]] bool is_failure() const {
     return kind == "error" || kind == "dead_letter" || (kind == "end" && !reason.empty()) || reason == "timeout";
   }

@@ -36,6 +36,7 @@ bool Filter::passes(const Event& event) const {
       (!event.latency_us || *event.latency_us <= static_cast<std::uint64_t>(slower_than->count() / 1000)))
     return false;
   return any(kinds, [&](const auto& kind) { return kind == event.kind; }) &&
+         any(traces, [&](const auto& trace) { return trace == event.trace(); }) &&
          any(types, [&](const auto& type) { return fits(type, event.type); }) &&
          any(from, [&](const auto& party) { return names(party, event.from); }) &&
          any(to, [&](const auto& party) { return names(party, event.to); }) &&
@@ -54,6 +55,15 @@ std::string Filter::parse_party(std::string_view text) {
 }
 
 std::string Filter::parse_type(std::string_view text) { return check_name("type", text, ""), std::string(text); }
+
+std::string Filter::parse_trace(std::string_view text) {
+  std::string trace(Event::trace_in(text));
+  if (trace.size() != 32 || trace.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos)
+    throw Error(ErrorCode::invalid_argument,
+                concat(quote(text), " is neither a trace's 32 hexadecimal digits nor a traceparent"));
+  for (char& digit : trace) digit = static_cast<char>(std::tolower(digit));
+  return trace;
+}
 
 std::string Filter::parse_kind(std::string_view text) {
   std::string known;

@@ -18,6 +18,7 @@ struct Filter {
 
   std::vector<std::string> types;
   std::vector<std::string> kinds;
+  std::vector<std::string> traces;  ///< For answers to pass, a TraceLinker must see the events first.
   std::optional<Duration> slower_than;
 
   [[nodiscard]] bool passes(const Event& event) const;
@@ -26,6 +27,7 @@ struct Filter {
   static std::string parse_party(std::string_view text);
   static std::string parse_type(std::string_view text);
   static std::string parse_kind(std::string_view text);
+  static std::string parse_trace(std::string_view text);
 };
 
 }  // namespace askbus::cli

@@ -20,6 +20,7 @@ void View::begin() {
 }
 
 void View::show(Event event) {
+  if (!command_.filter.traces.empty()) traces_.link(event);
   if (done() || !command_.filter.passes(event)) return;
   begin();
   ++shown_;
@@ -44,6 +45,7 @@ void View::remark(std::string_view text) {
 void View::flush() {
   if (capture_) capture_->flush();
   flush_output();
+  is_closed_ = output_is_closed();
 }
 
 }  // namespace askbus::cli

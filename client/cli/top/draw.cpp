@@ -7,7 +7,7 @@ namespace {
 /// A name, then figures in columns, then a remark. Its rows are kept in the order of their urgency.
 class Table {
  public:
-  using Urgency = std::array<double, 4>;
+  using Urgency = std::array<double, 5>;
 
   struct Row {
     std::vector<std::string> cells;
@@ -30,7 +30,7 @@ class Table {
   void draw(std::vector<std::string>& lines, std::size_t most, std::size_t columns, bool colour) const {
     if (rows_.empty() || most == 0) return;
     std::vector<const Row*> shown{&heading_};
-    const std::size_t count = rows_.size() > most ? most - 1 : rows_.size();
+    const std::size_t count = rows_.size() > most ? std::max<std::size_t>(most - 1, 1) : rows_.size();
     for (auto each = rows_.begin(); shown.size() <= count; ++each) shown.push_back(&each->second);
     std::vector<std::size_t> widths(heading_.cells.size());
     for (const Row* row : shown) {
@@ -47,7 +47,7 @@ class Table {
       line.erase(line.find_last_not_of(' ') + 1);
       lines.push_back(paint(shortened(line, columns), colour ? row->ink : Ink::plain));
     }
-    if (count < rows_.size()) lines.push_back("and " + std::to_string(rows_.size() - count) + " more");
+    if (count < rows_.size() && most > 1) lines.push_back("and " + std::to_string(rows_.size() - count) + " more");
   }
 
  private:
@@ -58,6 +58,51 @@ class Table {
 std::string figure(const Rate& rate) { return rate ? brief(*rate) : "-"; }
 std::string figure(std::uint64_t count) { return brief(static_cast<double>(count)); }
 
+std::string figure(const std::optional<Percentiles>& times, float Percentiles::* which) {
+  return times ? brief(std::chrono::duration<double, std::micro>((*times).*which)) : "-";
+}
+
+/// What stalls comes ahead of all that merely waits for it.
+Table table_of_handlers(const Report& report) {
+  Table table({"HANDLER", "MSG/S", "INBOX P99", "P50", "P99", "SLOWEST"});
+  for (const EnvReport& env : report.envs) {
+    for (const LatencyReport& each : env.latencies) {
+      if (!each.recent.handler && !each.slowest) continue;
+      const SlowestReport slowest = each.slowest.value_or(SlowestReport());
+      table.add({{env.name + " " + each.endpoint_class + " " + each.type, figure(each.handled_rate),
+                  figure(each.recent.inbox, &Percentiles::p99_us), figure(each.recent.handler, &Percentiles::p50_us),
+                  figure(each.recent.handler, &Percentiles::p99_us),
+                  each.slowest ? brief(std::chrono::duration<double, std::micro>(slowest.own_us)) : "-"},
+                 slowest.path,
+                 each.is_slow ? Ink::red : Ink::plain,
+                 {slowest.own_us}});
+    }
+  }
+  return table;
+}
+
+Table table_of_asks(const Report& report) {
+  Table table({"CALLER", "ASK/S", "P50", "P99"});
+  for (const EnvReport& env : report.envs) {
+    for (const LatencyReport& each : env.latencies) {
+      if (!each.recent.wait) continue;
+      table.add({.cells = {env.name + (each.endpoint_class.empty() ? "" : " ") + each.endpoint_class + " " + each.type,
+                           figure(each.asked_rate), figure(each.recent.wait, &Percentiles::p50_us),
+                           figure(each.recent.wait, &Percentiles::p99_us)},
+                 .urgency = {each.recent.wait->p99_us}});
+    }
+  }
+  return table;
+}
+
+/// The time of its slowest handler if that is slow, or else 0. With a path, only that endpoint's count.
+double stall_in(const EnvReport& env, std::string_view path = {}) {
+  for (const LatencyReport& each : env.latencies) {
+    if (each.is_slow && each.slowest && (path.empty() || each.slowest->path == path)) return each.slowest->own_us;
+  }
+  return 0;
+}
+
 Table::Row row_for(const EnvReport& env) {
   if (env.error) return {.cells = {env.name}, .remark = *env.error, .ink = Ink::red, .urgency = {1}};
   const double errors = env.error_rate.value_or(0) + env.failed_ask_rate.value_or(0);
@@ -65,16 +110,16 @@ Table::Row row_for(const EnvReport& env) {
                     figure(env.stats->pending_asks), figure(env.failed_ask_rate), figure(env.stats->dead_letters),
                     figure(env.bytes_received_rate), figure(env.bytes_sent_rate)},
           .ink = errors > 0 ? Ink::yellow : Ink::plain,
-          .urgency = {0, errors, static_cast<double>(env.queued), env.handled_rate.value_or(0)}};
+          .urgency = {0, stall_in(env), errors, static_cast<double>(env.queued), env.handled_rate.value_or(0)}};
 }
 
-Table::Row row_for(const std::string& name, const EndpointReport& endpoint) {
+Table::Row row_for(const std::string& name, const EndpointReport& endpoint, double stall) {
   const double errors = endpoint.error_rate.value_or(0);
   return {.cells = {name, figure(endpoint.handled_rate), figure(endpoint.queued), figure(endpoint.unanswered),
                     figure(endpoint.error_rate), figure(endpoint.handled), figure(endpoint.failures),
                     figure(endpoint.refusals)},
           .ink = endpoint.stuck.empty() ? (errors > 0 ? Ink::yellow : Ink::plain) : Ink::red,
-          .urgency = {endpoint.stuck.empty() ? 0.0 : 1.0, errors,
+          .urgency = {endpoint.stuck.empty() ? 0.0 : 1.0, stall, errors,
                       static_cast<double>(endpoint.queued + endpoint.unanswered), endpoint.handled_rate.value_or(0)}};
 }
 
@@ -89,16 +134,19 @@ Table table_of_sessions(const Report& report) {
   return table;
 }
 
-/// The most rows that each table may have, if they are to share `rows` lines with their headings.
-std::size_t fair_share(const std::vector<const Table*>& tables, std::size_t rows) {
+/// The most rows that each table may have, if they are to share `rows` lines with their headings. On a small screen the
+/// last tables are dropped, so that the others keep three.
+std::size_t fair_share(std::vector<const Table*>& tables, std::size_t rows) {
   const auto fits = [&](std::size_t most) {
     std::size_t lines = 0;
     for (const Table* table : tables) lines += table->size() == 0 ? 0 : 2 + std::min(most, table->size());
     return lines <= rows;
   };
   if (fits(rows)) return rows;
+  while (tables.size() > 5 && !fits(3)) tables.pop_back();
+  while (tables.size() > 1 && !fits(1)) tables.pop_back();
   std::size_t most = 0;
-  while (fits(most + 1)) ++most;
+  while (most < rows && fits(most + 1)) ++most;
   return most;
 }
 
@@ -120,7 +168,7 @@ std::vector<std::string> draw(const Report& report, std::size_t rows, std::size_
     }
     for (const EndpointReport& each : env.endpoints) {
       const std::string name = env.name + each.path;
-      endpoints.add(row_for(name, each));
+      endpoints.add(row_for(name, each, stall_in(env, each.path)));
       for (const Inspection::Work& work : each.stuck)
         stuck.add({{name}, in_words(work), Ink::red, {static_cast<double>(work.age.count())}});
     }
@@ -132,7 +180,9 @@ std::vector<std::string> draw(const Report& report, std::size_t rows, std::size_
 
   std::vector lines{shortened(report.time + "  envs: " + std::to_string(report.envs.size()), columns)};
   const Table sessions = table_of_sessions(report);
-  const std::vector<const Table*> tables{&envs, &endpoints, &stuck, &hosts, &dead, &sessions};
+  const Table handlers = table_of_handlers(report);
+  const Table asks = table_of_asks(report);
+  std::vector<const Table*> tables{&handlers, &envs, &endpoints, &stuck, &dead, &hosts, &asks, &sessions};
   const std::size_t most = fair_share(tables, rows - 1);
   for (const Table* table : tables) table->draw(lines, most, columns, colour);
   return lines;

@@ -9,9 +9,6 @@ namespace {
 
 namespace entities = detail::entities;
 
-/// Sets a shard's draining token apart from every token that it is served under.
-constexpr std::uint64_t draining = std::uint64_t{1} << 62U;
-
 /// The key, as far as an endpoint's name can be one.
 std::string name_for(std::string_view key) {
   constexpr std::size_t longest = 200;
@@ -114,7 +111,7 @@ Activation& ShardHost::taker_for(Shard& shard, std::string_view key) {
     if (!last->cell().inbox.ending()) return *last;
   }
 
-  const std::uint64_t token = shard.token != 0 ? shard.token : shard.draining_token - draining;
+  const std::uint64_t token = shard.token != 0 ? shard.token : shard.draining_token - entities::draining;
   const auto activation = std::make_shared<Activation>(shared_from_this(), std::string(key), token, shard.lease);
   std::string name = is_singleton_ ? "singleton" : name_for(key);
   if (!is_first) name += concat("+", ++last_successor_);
@@ -208,18 +205,24 @@ void ShardHost::close(std::size_t index) {
   std::unique_lock lock(shard.mutex);
   if (shard.token == 0) return;
   const std::uint64_t token = std::exchange(shard.token, 0);
-  if (!shard.stays.empty()) shard.draining_token = token + draining;
   --open_shards_;
   shard.pins.clear();
   const Pause pause = std::exchange(shard.pause, std::nullopt).value_or(Pause());
   lock.unlock();
   for (const Held& each : pause.held) parts_.mount->refuse(each.route, *each.run, entities::not_served_here());
+  shard.draining_token = token + entities::draining;  // Only now, or later mail could overtake that.
 }
 
 bool ShardHost::drain(std::size_t index) {
   Shard& shard = shards_[index];
   const std::scoped_lock lock(shard.mutex);
   for (const auto& [key, stays] : shard.stays) std::ranges::for_each(stays, stop_unless_busy);
+  return shard.stays.empty();
+}
+
+bool ShardHost::seal(std::size_t index) {
+  Shard& shard = shards_[index];
+  const std::scoped_lock lock(shard.mutex);
   if (shard.stays.empty()) shard.draining_token = 0;
   return shard.stays.empty();
 }
@@ -227,6 +230,7 @@ bool ShardHost::drain(std::size_t index) {
 void ShardHost::abandon() {
   for (std::size_t index = 0; index < shards_.size(); ++index) {
     close(index);
+    const std::scoped_lock lock(shards_[index].mutex);
     shards_[index].draining_token = 0;
   }
   for (const Shard& shard : shards_) {
@@ -260,7 +264,8 @@ std::size_t ShardHost::index_of(std::string_view key) const {
 bool ShardHost::is_busy(const Stay& stay) {
   detail::Cell& cell = *stay.cell;
   const detail::Activity& activity = cell.activity;
-  if (cell.inbox.busy() || activity.suspended_handlers > 0 || activity.has_stashed) return true;
+  // Twice, as a turn moves work both ways between the inbox and the others.
+  if (cell.inbox.busy() || activity.suspended_handlers > 0 || activity.has_stashed || cell.inbox.busy()) return true;
   if (activity.open_responders == 0 || stay.activation->unawaited_after == activity.handled.get()) return false;
   // Only its turn can tell whether their callers still wait, so the next look will know.
   cell.control([&activation = *stay.activation](detail::Cell& own) {

@@ -43,6 +43,7 @@ class ShardHost final : public detail::EntityHost,
   bool is_pinned(std::size_t index) override;
   void close(std::size_t index) override;
   bool drain(std::size_t index) override;
+  bool seal(std::size_t index) override;
   void abandon() override;
   void resume() override;
   void settle(const std::string& trouble) override;
@@ -69,7 +70,7 @@ class ShardHost final : public detail::EntityHost,
   struct Shard {
     mutable std::mutex mutex;                       ///< Taken before an activation's.
     std::uint64_t token = 0;                        ///< 0 while it is closed.
-    std::atomic<std::uint64_t> draining_token = 0;  ///< From its closing until it is empty.
+    std::atomic<std::uint64_t> draining_token = 0;  ///< From its closing until it is sealed.
     std::shared_ptr<Lease> lease;
     std::optional<Pause> pause;
     std::vector<std::string> pins;  ///< The keys that have been busy since a pause began.

@@ -74,11 +74,14 @@ ShardKeeper::Plan ShardKeeper::plan(const Store::Topology& topology, const std::
       slot.stage_ends = {};
       shards_->open(shard, slot.token, lease);
     }
-    if (slot.stage_ends != Duration() && slot.stage == Stage::serving && !is_wanted &&
-        now - reachable_at_ > longest_out_of_reach) {
-      lease->end();
-      return {};
+    const bool is_out_of_reach = now - reachable_at_ > longest_out_of_reach;
+    if (is_out_of_reach && slot.stage == Stage::serving && !is_wanted) {
+      slot.stage_ends = {};
+      if (shards_->is_pinned(shard)) lease->end();
+      if (lease->has_ended()) return {};
     }
+    // The last host keeps all until it has left, since its entities may have to ask any of the others.
+    if (is_leaving && topology.offers.empty()) continue;
     plan_move(shard, is_wanted, is_leaving, now, plan);
   }
   return plan;
@@ -96,7 +99,7 @@ void ShardKeeper::plan_move(std::size_t shard, bool is_wanted, bool is_leaving, 
   plan.is_settled = false;
   if (shards_->drain(shard)) {
     if (slot.is_open()) close(shard);
-    plan.releases.push_back({shard, slot.token});
+    if (shards_->seal(shard)) plan.releases.push_back({shard, slot.token});
   } else if (slot.stage == Stage::paused && now >= slot.stage_ends) {
     slot.stage = Stage::serving;
     slot.stage_ends = now + between_attempts;

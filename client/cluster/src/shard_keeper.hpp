@@ -20,6 +20,8 @@ class Shards {
   /// Of one that is paused or closed: ends the entities that have no work. Returns whether all have ended, with their
   /// state stored.
   virtual bool drain(std::size_t shard) = 0;
+  /// Of one that is closed: if it is still empty, not even this host's entities get in any more.
+  virtual bool seal(std::size_t shard) = 0;
   /// Closes all, and ends their entities with nothing more stored or answered.
   virtual void abandon() = 0;
   /// The lease is proven again, after a time in which it was not.

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <askbus/fields.hpp>
+#include <askbus/histogram.hpp>
 #include <askbus/link_stats.hpp>
 
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -95,7 +97,8 @@ struct Inspection {
     std::vector<Work> work;
 
     std::size_t interface = 0;  ///< Its place in `interfaces`.
-    ASKBUS_FIELDS(path, uid, queued, unanswered, handled, failures, refusals, work, interface);
+    std::optional<std::string> endpoint_class;
+    ASKBUS_FIELDS(path, uid, queued, unanswered, handled, failures, refusals, work, interface, endpoint_class);
   };
 
   /// Those with one target, type and reason.
@@ -119,6 +122,35 @@ struct Inspection {
     ASKBUS_FIELDS(service, singleton, shard_count, shards, active, trouble);
   };
 
+  /// The handler that took longest in the last minute, not counting its waits for asks.
+  struct Slowest {
+    std::chrono::nanoseconds time{};
+    std::string path;
+    std::chrono::milliseconds age{};
+    ASKBUS_FIELDS(time, path, age);
+  };
+
+  /// Since the env's start. Above about a thousand messages a second the counts are estimates.
+  struct Latency {
+    std::string endpoint_class;  ///< Empty for the application's own threads.
+    std::string type;            ///< `*` for RawMessage. Slow jobs are `(timer)` and `(callback)`.
+    Histogram inbox;
+    Histogram handler;  ///< Until it has returned, or its coroutine or Responder has answered.
+    Histogram wait;     ///< Of the asks of this type that the class has made.
+    std::optional<Slowest> slowest;
+    ASKBUS_FIELDS(endpoint_class, type, inbox, handler, wait, slowest);
+  };
+
+  /// What it has posted to an env, through a service, or to a topic, since it began to.
+  struct Flow {
+    std::string env;  ///< Of a service: that of a member. The service's failures have a Flow with none.
+    std::string service;
+    std::string topic;
+    std::uint64_t messages = 0;
+    std::uint64_t failures = 0;
+    ASKBUS_FIELDS(env, service, topic, messages, failures);
+  };
+
   std::string env;
   std::uint64_t incarnation = 0;
   std::chrono::microseconds uptime{};
@@ -132,19 +164,26 @@ struct Inspection {
   /// By name, and up to the same limit as endpoints. An env from before shortcuts leaves it out.
   std::optional<std::vector<SessionInfo>> sessions;
   std::optional<std::vector<Entities>> entities;  ///< Likewise.
+  std::optional<std::vector<Latency>> latencies;
+  std::optional<std::vector<Flow>> flows;  ///< Up to `Inspect::most_flows`.
   ASKBUS_FIELDS(env, incarnation, uptime, stats, endpoint_count, queued, endpoints, interfaces, dead_letters, sessions,
-                entities);
+                entities, latencies, flows);
 };
+
+/// Their `stats` and `latencies` as Prometheus text, each with the label `env`.
+std::string to_prometheus(std::span<const Inspection> envs);
 
 /// Every env answers this at `/system/inspect`, even when all its workers are blocked.
 struct Inspect {
   static constexpr std::size_t largest_limit = 10'000;
+  static constexpr std::size_t most_flows = 1000;
 
   /// Of more endpoints than this, it tells of those longest stuck, then of the busy, and then of those last active.
   std::size_t limit = 1000;
+  std::optional<std::size_t> session_limit = {};  ///< By default the same.
 
   using Reply = Inspection;
-  ASKBUS_MESSAGE("askbus.Inspect", limit);
+  ASKBUS_MESSAGE("askbus.Inspect", limit, session_limit);
 };
 
 }  // namespace askbus

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <askbus/detail/reply_channel.hpp>
+#include <askbus/detail/stopwatch.hpp>
 #include <askbus/detail/types.hpp>
 
 namespace askbus {
@@ -28,6 +29,7 @@ struct Handling {
   HandlerExit exit;
   std::shared_ptr<const void> message = {};  ///< Kept for a coroutine, which may have taken it by reference.
   std::shared_ptr<DeferredReply> deferred = {};
+  Stopwatch* stopwatch = nullptr;
   bool may_hand_over = false;  ///< It can still be forwarded or stashed.
   bool is_remote = false;
 };
@@ -35,7 +37,8 @@ struct Handling {
 /// An ask that its handler has put off. It fails the ask if it is destroyed unanswered. Any thread may call it.
 class DeferredReply {
  public:
-  DeferredReply(std::shared_ptr<Cell> cell, const MessageContext& ask, const Type& reply_type);
+  DeferredReply(std::shared_ptr<Cell> cell, const MessageContext& ask, const Type& reply_type,
+                const Stopwatch& stopwatch = {});
   ~DeferredReply();
   DeferredReply(const DeferredReply&) = delete;
   DeferredReply& operator=(const DeferredReply&) = delete;
@@ -61,6 +64,7 @@ class DeferredReply {
   std::shared_ptr<ReplyChannel> reply_to_;
   std::shared_ptr<const Origin> origin_;  // Until it is closed.
   const Type& reply_type_;
+  const Stopwatch stopwatch_;
   std::atomic<bool> settled_ = false;
   std::atomic<bool> closed_ = false;
 };

@@ -101,6 +101,9 @@ class RpcEnv {
   /// For each endpoint's own, ask `/system/inspect`.
   [[nodiscard]] Stats stats() const;
 
+  /// Those and its latencies, as Prometheus text.
+  [[nodiscard]] std::string metrics() const;
+
   /// Its open sessions with other envs, by name, and the route that each takes now.
   [[nodiscard]] std::vector<SessionInfo> sessions() const;
 

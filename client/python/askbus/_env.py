@@ -111,6 +111,10 @@ class BaseEnv(Generic[Ref, Selection]):
     def stats(self) -> dict[str, Any]:
         return self._core.native.stats()
 
+    def metrics(self) -> str:
+        """Its counts and latencies, as Prometheus text."""
+        return self._core.native.metrics()
+
     def sessions(self) -> list[SessionInfo]:
         return [SessionInfo(*each) for each in self._core.native.sessions()]
 

@@ -7,6 +7,7 @@ namespace askbus::python {
 PythonClass::PythonClass(py::handle its_type, Style its_style, bool hears_network, std::vector<Method> methods)
     : type(its_type.inc_ref()),
       style(its_style),
+      name_(py::str(type.attr("__qualname__"))),
       methods_(std::move(methods)),
       compiled_(detail::class_of<PythonEndpoint>) {
   std::ranges::stable_partition(methods_, [](const Method& each) { return each.type != "*"; });
@@ -26,6 +27,7 @@ PythonClass::PythonClass(py::handle its_type, Style its_style, bool hears_networ
                          .signature = {description.field_names, description.field_shapes,
                                        asked ? method.reply->shape() : detail::Shape()}});
   }
+  compiled_.name = name_;
   compiled_.handlers = handlers_;
   compiled_.hears_network = hears_network;
 }

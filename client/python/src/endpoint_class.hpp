@@ -36,6 +36,7 @@ class PythonClass {
     std::vector<detail::Shape> field_shapes = {};
   };
 
+  std::string name_;
   std::vector<Method> methods_;
   std::deque<Description> descriptions_;
   std::vector<detail::Handler> handlers_;

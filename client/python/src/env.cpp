@@ -227,6 +227,7 @@ void bind_env(py::module_& module) {
              return Operation::of(env.graceful_stop(target.ref(), timeout));
            }))
       .def("flush", of_env(+[](RpcEnv& env) { return counted(env.flush()); }))
+      .def("metrics", of_env(+[](RpcEnv& env) { return env.metrics(); }))
       .def("stats", of_env(+[](RpcEnv& env) { return to_plain(env.stats()); }))
       .def("sessions", of_env(+[](RpcEnv& env) {
              std::vector<std::tuple<std::string, std::uint64_t, std::string_view>> all;

@@ -22,6 +22,9 @@ class Activity {
   /// The same for a name that must be copied.
   void begin_raw(std::string_view type, TimePoint now);
 
+  [[nodiscard]] bool is_doing(const std::string_view& what) const {
+    return doing_.load(std::memory_order_relaxed) == &what;
+  }
   void rest() { doing_.store(nullptr, std::memory_order_relaxed); }
 
   /// The caller keeps `awaited` alive until the slot is set again or cleared.

@@ -30,7 +30,9 @@ ActorCell::ActorCell(std::shared_ptr<Runtime> runtime, CellHost& host, std::shar
                      std::shared_ptr<const Supervision> supervision)
     : Cell(std::move(runtime), host, std::move(parent), std::move(path), uid, settings),
       life(*this, std::move(factory)),
-      faults_(supervision ? std::make_unique<FaultHandler>(*this, life, std::move(supervision)) : nullptr) {}
+      faults_(supervision ? std::make_unique<FaultHandler>(*this, life, std::move(supervision)) : nullptr) {
+  if (is_users()) latencies = &this->runtime().latencies().of(life.endpoint_class());
+}
 
 double ActorCell::deliver(const Payload& message, const SendContext& context) {
   const QueueLimit& limit = runtime().options().inbox_limit;
@@ -118,6 +120,10 @@ bool ActorCell::would_give_way() const {
 void ActorCell::set_blocked(const Pending* pending) {
   inbox.set_awaiting(pending != nullptr && pending->needs_an_answer());
   activity.set(Activity::Slot::blocked, {}, {}, pending);
+  const Handling* const handling = current_turn().handling;
+  if (handling == nullptr || handling->stopwatch == nullptr) return;
+  pending != nullptr && pending->is_for_asks() ? handling->stopwatch->begin_wait(*this)
+                                               : handling->stopwatch->end_wait(*this);
 }
 
 FaultHandler& ActorCell::faults() {

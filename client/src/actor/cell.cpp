@@ -20,6 +20,7 @@ bool Cell::schedule_if(Inbox::Admission admission) {
 bool Cell::may_await_mail() const { return settings.reentrant && !inbox.busy() && pressure().hard_load < 0.5; }
 
 Inbox::Admission Cell::post(std::unique_ptr<Mail>& mail, Limit limit, bool unless_ending) {
+  stamps.stamp(*mail, runtime().engine());
   const Inbox::Admission admission = inbox.post(mail, limit, unless_ending);
   schedule_if(admission);
   return admission;

@@ -4,6 +4,7 @@
 #include "actor/children.hpp"
 #include "actor/handler_budget.hpp"
 #include "actor/inbox.hpp"
+#include "actor/inbox_stamps.hpp"
 #include "actor/system_message.hpp"
 #include "actor/turn_observer.hpp"
 #include "ask/runtime.hpp"
@@ -96,6 +97,7 @@ class Cell : public LocalSender {
   const Settings settings;
   TurnObserver* observer = nullptr;  ///< Set before its first turn, by the executor, which it keeps.
   StopFlags stop_flags;
+  InboxStamps stamps;
   Children children;
 
  protected:

@@ -33,6 +33,7 @@ CoroutineCall& Coroutines::add(CoroutineCall call) {
   CoroutineCall& placed = list.emplace_back(std::move(call));
   placed.place = std::prev(list.end());
   placed.owner = this;
+  placed.handling.stopwatch = &placed.stopwatch;
   placed.coroutine.promise().owner.call = &placed;
   placed.began = cell_.runtime().engine().rough_now();
   count(placed, 1);
@@ -44,6 +45,7 @@ void Coroutines::suspend(CoroutineCall& call, const std::shared_ptr<Pending>& pe
   // Even a future that is ready goes through the inbox, so that a loop of them can be stopped and starves nobody.
   pending->then_on(cell_.shared_from_this(), make_job([this, &call, coroutine] { resume(call, coroutine); }));
   call.awaited = pending;
+  if (pending->is_for_asks()) call.stopwatch.begin_wait(cell_);
   if (is_oldest(call)) show_oldest();
   if (call.interrupted && !pending->is_cleanup()) pending->cancel(interruption);
   if (call.kind == CoroutineCall::Kind::producer && !pending->is_cleanup() &&
@@ -97,6 +99,7 @@ void Coroutines::resume(CoroutineCall& call, std::coroutine_handle<> coroutine) 
   if (call.awaited && is_oldest(call)) cell_.activity.clear(Activity::Slot::suspended);
   if (has_waited) cell_.activity.begin_raw(call.name, slice.began());
   call.awaited = nullptr;
+  call.stopwatch.end_wait(cell_);
   if (blocks_mail(call)) cell_.inbox.set_awaiting(false);
 
   const Interception::Scope intercepted(context.origin.get());
@@ -113,6 +116,10 @@ void Coroutines::finish(CoroutineCall& call) {
   if (was_oldest && !calls_.empty()) show_oldest();
   count(done, -1);
   let_bytes_go(done);
+  if (const TimePoint about_now = cell_.runtime().engine().rough_now(); done.stopwatch.has_news(about_now)) {
+    if (!done.handling.deferred) done.stopwatch.record_whole_time(cell_, about_now);
+    done.stopwatch.record_own_time(cell_, about_now);
+  }
   if (done.kind == CoroutineCall::Kind::start) wake_all(start_waiters_.take());
 
   PromiseBase& promise = done.coroutine.promise();

@@ -23,6 +23,7 @@ class CoroutineCall {
   Coroutine coroutine = {};
   Delivery::Finish finish = nullptr;
   std::size_t bytes = 0;  ///< Those of its message.
+  Stopwatch stopwatch = {};
 
   std::shared_ptr<Pending> awaited = {};
   TimePoint began = {};

@@ -56,7 +56,8 @@ void take_pill(Cell& cell, Lifecycle& life, const Payload& message, const Messag
   cell.receive(system_message::Poison{context.reply_to});
 }
 
-void call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* mail) {
+/// Returns false if it goes on as a coroutine.
+bool call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* mail) {
   const Payload& message = delivery.payload;
   Handling& handling = delivery.handling;
   Cell& cell = handling.exit.cell;
@@ -69,7 +70,8 @@ void call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* 
     if (!delivery.opened) {
       const Error why(ErrorCode::bad_message, what(std::current_exception()));
       Interception::note_failure(handling.exit.origin, why);
-      return cell.runtime().dead_letters().drop(cell, message, mail, why);
+      cell.runtime().dead_letters().drop(cell, message, mail, why);
+      return true;
     }
     const bool has_responder = handling.deferred && handling.may_hand_over;
     const bool unanswered = !has_responder || handling.deferred->settle();
@@ -77,18 +79,33 @@ void call(Handler::Function handler, Lifecycle& life, Delivery& delivery, Mail* 
                                        .doing = message.name,
                                        .reply_to = unanswered ? handling.exit.reply_to : nullptr,
                                        .origin = handling.exit.origin});
-    if (!has_responder) return;
+    if (!has_responder) return true;
     if (unanswered) handling.deferred->close();
   }
 
-  if (handling.deferred) return life.extras().drain.track(handling.deferred);
-  if (!delivery.coroutine) return;
+  if (handling.deferred) life.extras().drain.track(handling.deferred);
+  if (handling.deferred || !delivery.coroutine) return true;
+  const Stopwatch& stopwatch = *handling.stopwatch;
   life.extras().coroutines.launch({.name = std::string(message.name),
                                    .handling = std::move(handling),
                                    .context = delivery.context,
                                    .coroutine = std::move(delivery.coroutine),
                                    .finish = delivery.finish,
-                                   .bytes = size_when_posted(message, mail)});
+                                   .bytes = size_when_posted(message, mail),
+                                   .stopwatch = stopwatch});
+  return false;
+}
+
+Stopwatch start_timing(Cell& cell, std::size_t handler, const Mail* mail, TimePoint about_now) {
+  if (cell.latencies == nullptr) return {};
+  const Engine& engine = cell.runtime().engine();
+  ClassLatencies::Handler& its = cell.latencies->handlers[handler];
+  const std::uint32_t weight = its.sampler.pick(about_now);
+  if (mail != nullptr) cell.stamps.read(*mail, its, weight, engine);
+  return {.series = its.series,
+          .began_roughly = about_now,
+          .began = weight > 0 ? engine.now() : TimePoint(),
+          .weight = weight};
 }
 
 Error no_handler(const Handler* found, bool asked) {
@@ -116,7 +133,8 @@ std::optional<Error> intercept(const Cell& cell, const Payload& message, Message
 
 }  // namespace
 
-void invoke(Cell& cell, Lifecycle& life, const Payload& message, const MessageContext& context, Mail* mail) {
+void invoke(Cell& cell, Lifecycle& life, const Payload& message, const MessageContext& context, Mail* mail,
+            TimePoint& about_now) {
   if (message.name == poison_pill_type) return take_pill(cell, life, message, context, mail);
   Runtime& runtime = cell.runtime();
   const auto drop = [&](const Error& why) { runtime.dead_letters().drop(cell, message, mail, why); };
@@ -132,7 +150,6 @@ void invoke(Cell& cell, Lifecycle& life, const Payload& message, const MessageCo
     return drop(no_handler(found, asked));
   }
 
-  const TimePoint about_now = runtime.engine().rough_now();
   if (asked && is_late(*reply_to, about_now, runtime)) return drop(withdrawal(*reply_to, runtime.now()));
 
   // A timer's message and the library's own notices have come from nobody who could be refused.
@@ -152,13 +169,20 @@ void invoke(Cell& cell, Lifecycle& life, const Payload& message, const MessageCo
   found->type != nullptr ? activity.begin(found->type->name, about_now) : activity.begin_raw(message.name, about_now);
   ++activity.handled;
   if (cell.is_users()) ++runtime.counters().handled;
+  Stopwatch stopwatch =
+      start_timing(cell, static_cast<std::size_t>(found - life.endpoint_class().handlers.data()), mail, about_now);
   Delivery delivery{.payload = message,
                     .context = whole,
                     .handling = {.exit = {cell, reply_to, whole.origin.get()},
+                                 .stopwatch = &stopwatch,
                                  .may_hand_over = true,
                                  .is_remote = mail != nullptr && !mail->local},
                     .runtime = &runtime};
-  call(handler, life, delivery, mail);
+  const bool has_returned = call(handler, life, delivery, mail);
+  about_now = runtime.engine().rough_now();
+  if (!has_returned || !stopwatch.has_news(about_now)) return;
+  if (!delivery.handling.deferred) stopwatch.record_whole_time(cell, about_now);
+  stopwatch.record_own_time(cell, about_now);
 }
 
 }  // namespace askbus::detail

@@ -34,11 +34,17 @@ void HandlerExit::failed(const Error& why, Counts counts) const {
 }
 
 std::shared_ptr<DeferredReply> Delivery::defer(const Type& reply_type) {
-  return handling.deferred = std::make_shared<DeferredReply>(handling.exit.cell.share(), context, reply_type);
+  return handling.deferred =
+             std::make_shared<DeferredReply>(handling.exit.cell.share(), context, reply_type, *handling.stopwatch);
 }
 
-DeferredReply::DeferredReply(std::shared_ptr<Cell> cell, const MessageContext& ask, const Type& reply_type)
-    : cell_(std::move(cell)), reply_to_(ask.reply_to), origin_(ask.origin), reply_type_(reply_type) {
+DeferredReply::DeferredReply(std::shared_ptr<Cell> cell, const MessageContext& ask, const Type& reply_type,
+                             const Stopwatch& stopwatch)
+    : cell_(std::move(cell)),
+      reply_to_(ask.reply_to),
+      origin_(ask.origin),
+      reply_type_(reply_type),
+      stopwatch_(stopwatch) {
   cell_->inbox.count_unanswered(1);
   ++cell_->activity.open_responders;
 }
@@ -75,6 +81,8 @@ void DeferredReply::fail(const Error& cause) {
 bool DeferredReply::settle() {
   if (settled_.exchange(true)) return false;
   cell_->inbox.count_unanswered(-1);
+  if (const TimePoint about_now = cell_->runtime().engine().rough_now(); stopwatch_.has_news(about_now))
+    stopwatch_.record_whole_time(*cell_, about_now);
   return true;
 }
 

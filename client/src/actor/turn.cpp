@@ -11,32 +11,40 @@ constexpr std::string_view a_callback = "a callback";
 constexpr std::string_view a_signal = "a signal";
 constexpr std::string_view a_timer = "a timer";
 
-void run_job(Cell& cell, const Lifecycle& life, Job& job, const std::string_view& doing) {
+// Only those that are slow are measured, and not one that has resumed or called a handler, which has its own series.
+void run_job(Cell& cell, const Lifecycle& life, Job& job, const std::string_view& doing, TimePoint& about_now) {
   if (job.generation != 0 && job.generation != life.generation()) return;
-  cell.activity.begin(doing, cell.runtime().engine().rough_now());
+  const TimePoint began = about_now;
+  cell.activity.begin(doing, began);
   try {
     job.run();
   } catch (...) {
     cell.receive(system_message::Threw{std::current_exception(), doing});
   }
+  about_now = cell.runtime().engine().rough_now();
+  if (about_now - began < Stopwatch::slow || cell.latencies == nullptr || !cell.activity.is_doing(doing)) return;
+  const Stopwatch stopwatch{&doing == &a_timer ? cell.latencies->timers : cell.latencies->callbacks, began};
+  stopwatch.record_whole_time(cell, about_now);
+  stopwatch.record_own_time(cell, about_now);
 }
 
-bool run_next(Cell& cell, Lifecycle& life) {
+bool run_next(Cell& cell, Lifecycle& life, TimePoint& about_now) {
   if (const auto signal = cell.inbox.next_control()) {
-    cell.activity.begin(a_signal, cell.runtime().engine().rough_now());
+    cell.activity.begin(a_signal, about_now);
     signal->run();
+    about_now = cell.runtime().engine().rough_now();
     return true;
   }
   if (const auto callback = cell.inbox.next_callback()) {
-    run_job(cell, life, *callback, a_callback);
+    run_job(cell, life, *callback, a_callback, about_now);
     return true;
   }
   Mail* const mail = life.takes_mail() ? cell.inbox.front() : nullptr;
   if (mail == nullptr) return false;
   if (const Payload message = mail->front(); message.type == &QueuedJob::type) {
-    run_job(cell, life, *static_cast<Job*>(message.object), a_timer);
+    run_job(cell, life, *static_cast<Job*>(message.object), a_timer, about_now);
   } else {
-    invoke(cell, life, message, mail->context, mail);
+    invoke(cell, life, message, mail->context, mail, about_now);
   }
   cell.inbox.pop();
   if (Lifecycle::Extras* const extras = life.extras_if_any()) extras->throttle.took_a_message();
@@ -51,8 +59,12 @@ void run_turn(Cell& cell, Lifecycle& life) {
   const bool was_running = is_running();
   life.advance();
   if ((was_running && is_running()) || may_go_on()) {
-    for (TurnLimit limit(cell.runtime().engine()); run_next(cell, life);) {
+    const Engine& engine = cell.runtime().engine();
+    TimePoint about_now = engine.rough_now();
+    for (TurnLimit limit(engine); run_next(cell, life, about_now);) {
+      const bool runs_hooks = !is_running();
       life.advance();
+      if (runs_hooks) about_now = engine.rough_now();
       if (!may_go_on() || limit.reached()) break;
     }
   }

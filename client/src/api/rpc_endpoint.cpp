@@ -165,7 +165,8 @@ Timer RpcEndpoint::add_timer(Duration first, std::optional<Duration> interval, s
 }
 
 void RpcEndpoint::handle_now(const detail::Payload& message) {
-  invoke(cell_, cell_.life, message, {.sender = cell_.shared_from_this()}, nullptr);
+  TimePoint about_now = cell_.runtime().engine().rough_now();
+  invoke(cell_, cell_.life, message, {.sender = cell_.shared_from_this()}, nullptr, about_now);
 }
 
 }  // namespace askbus

@@ -125,6 +125,12 @@ void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
 
 Stats RpcEnv::stats() const { return wiring().runtime->stats(); }
 
+std::string RpcEnv::metrics() const {
+  detail::Runtime& runtime = *wiring().runtime;
+  return to_prometheus(
+      std::array{Inspection{.env = name(), .stats = stats(), .latencies = runtime.latencies().read(runtime.now())}});
+}
+
 std::vector<SessionInfo> RpcEnv::sessions() const { return wiring().runtime->counters().sessions.list(); }
 
 void RpcEnv::shutdown() { wiring().shutdown(); }

@@ -49,8 +49,14 @@ void Wiring::start_system_endpoints(std::shared_ptr<Executor> callbacks) {
                                     std::move(callbacks));
   runtime->dead_letters().run_callbacks_on(dead_letters_);
   start_lookup_endpoint(*dispatcher, refs->mounts);
-  start_inspector(*dispatcher,
-                  [hosts = refs->groups->entities()](Inspection& seen) { seen.entities = hosts->describe(); });
+  start_inspector(*dispatcher, [this](Inspection& seen) {
+    seen.entities = refs->groups->entities()->describe();
+    std::vector<Inspection::Flow> flows =
+        outbound.transport ? outbound.transport->flows() : std::vector<Inspection::Flow>();
+    refs->groups->add_flows(flows);
+    flows.resize(std::min(flows.size(), Inspect::most_flows));
+    seen.flows = std::move(flows);
+  });
   files.emplace(dispatcher->system(),
                 [this](std::string name, std::unique_ptr<Factory> factory, std::shared_ptr<Executor> executor) {
                   return RpcEndpointRef(dispatcher->spawn(*dispatcher->system(), {.name = std::move(name)},

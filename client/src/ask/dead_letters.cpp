@@ -46,6 +46,7 @@ void DeadLetters::refuse(const Recipient& target, const Payload& message, ReplyC
   if (reply_to != nullptr && reply_to->hand_back(why)) return;
   publish(target.uri(), message, why);
   if (reply_to != nullptr) return reply_to->fail(why);
+  target.count_failure();
   if (is_callers_fault(why.code())) {
     throw why.reworded(concat("send ", printable(message.name), " to ", target.uri(), ": ", why.what()), false);
   }

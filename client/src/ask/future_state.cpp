@@ -3,6 +3,7 @@
 
 #include "ask/current_turn.hpp"
 #include "ask/exceptions.hpp"
+#include "ask/interception.hpp"
 #include "ask/runtime.hpp"
 #include "exec/prompt_send.hpp"
 #include "exec/stepped_engine.hpp"
@@ -33,6 +34,21 @@ void run_callback_on_pool(const std::shared_ptr<Runtime>& runtime, std::unique_p
     } catch (...) {
       runtime->log().error("a callback threw: ", what(std::current_exception()));
     }
+  });
+}
+
+/// What it posts then belongs to the same trace. It gets no reply channel, so no deadline or cancellation.
+std::unique_ptr<Job> as_part_of(const MessageContext& message, std::unique_ptr<Job> job) {
+  MessageContext context{.headers = message.headers};
+  if (message.headers && message.headers->first_sender)
+    context.headers = std::make_shared<Headers>(Headers{message.headers->traceparent, message.headers->others});
+  if (message.origin && message.origin->interception)
+    context.origin = std::make_shared<const Origin>(Origin{.interception = message.origin->interception});
+  if (!context.headers && !context.origin) return job;
+  return make_job([context = std::move(context), job = std::move(job)] {
+    const Scoped in_message(current_turn().message, &context);
+    const Interception::Scope intercepted(context.origin.get());
+    job->run();
   });
 }
 
@@ -111,6 +127,9 @@ void FutureState::sleep_until(TimePoint deadline) {
 void FutureState::then(std::unique_ptr<Job> job) {
   LocalSender* const endpoint = current_turn().sender;
   if (endpoint == nullptr) return then_on_pool(std::move(job));
+  if (const MessageContext* const message = current_turn().message;
+      message != nullptr && (message->headers || message->origin))
+    job = as_part_of(*message, std::move(job));
   job->generation = endpoint->generation();
   then_on(endpoint == caller_.get() ? nullptr : endpoint->shared_from_this(), std::move(job));
 }

@@ -23,8 +23,18 @@ void Pending::start_ask(Self self, const std::shared_ptr<Recipient>& target, con
   const Duration usual = target->runtime().options().ask_timeout;
   ask.roughly_timed_ = !limit && !ask.inherited_ && usual >= too_long_for_a_tick_to_matter;
   const TimePoint now = ask.roughly_timed_ ? engine.rough_now() + engine.roughness() : engine.now();  // Never early.
+  thread_local constinit Sampler sampler;
+  if (const std::uint32_t weight = sampler.pick(ask.roughly_timed_ ? now - engine.roughness() : now))
+    ask.time_as_sample(message, weight);
   if (ask.inherited_) limit = handled->deadline() == never ? forever : handled->deadline() - now;
   ask.arm(self, now, limit.value_or(usual));
+}
+
+void Pending::time_as_sample(const Payload& message, std::uint32_t weight) {
+  if (target_->path().starts_with("/system/") || tried_members()) return;  // Nor is an attempt a wait of its own.
+  waits_ = &runtime()->latencies().wait_for(caller_ ? caller_->latencies : nullptr, message);
+  weight_ = weight;
+  began_ = runtime()->now();
 }
 
 void Pending::start(Self self, std::shared_ptr<Recipient> target, std::string subject, Duration limit) {
@@ -182,7 +192,9 @@ void Pending::finish(std::unique_lock<SpinLock>& lock) {
   // Before anyone can see that it is done, so that no table still counts it then.
   if (limit_.count() > 0) runtime()->engine().timers().disarm(*this);
   if (retry_) retry_->ended(cause_.get());
+  if (waits_ != nullptr) waits_->add(runtime()->now() - began_, weight_);
   if (cause_ && is_ask_) ++runtime()->counters().failed_asks;
+  if (cause_ && is_ask_ && cause_->code() != ErrorCode::cancelled && !tried_members()) target_->count_failure();
   const std::shared_ptr<RetryPolicy> retry = std::move(retry_);
   observer_ ? complete_observed(lock) : complete(lock);
 }

@@ -12,6 +12,8 @@ namespace askbus::detail {
 inline constexpr std::string_view poison_pill_type = "askbus.PoisonPill";
 inline constexpr std::string_view stop_type = "askbus.Stop";
 
+struct ClassLatencies;
+
 /// What goes with a message as it is posted.
 struct SendContext {
   LocalSender* sender = nullptr;
@@ -20,6 +22,7 @@ struct SendContext {
 
   /// For another env only: it is a send all the same, and `pending` ends when an inbox has taken it.
   bool is_receipt = false;
+  bool is_for_service = false;  ///< Which counts it, so that its env does not.
 };
 
 /// Requests that overtake mail. The last two are answered when the endpoint has ended.
@@ -64,8 +67,11 @@ class Recipient {
   /// limit, this message's share of that limit, and otherwise 0.
   virtual double deliver(const Payload& message, const SendContext& context) = 0;
 
-  /// The same for another path of its env.
-  virtual double deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context);
+  /// The same for another path of its env, with no recipient made for that. Gives nothing for one of this env.
+  virtual std::optional<double> deliver_beside(const wire::Route& /*route*/, const Payload& /*message*/,
+                                               const SendContext& /*context*/) {
+    return std::nullopt;
+  }
 
   /// `watcher` is null for a stop.
   virtual void signal(Signal /*signal*/, const std::shared_ptr<Pending>& watcher) {
@@ -83,6 +89,14 @@ class Recipient {
 
   /// What is wrong with the way there, if anything is known to be.
   [[nodiscard]] virtual std::string trouble() const { return {}; }
+
+  /// Something that was posted to it has failed.
+  void count_failure() const {
+    if (failures_ != nullptr) ++*failures_;
+  }
+
+ protected:
+  std::atomic<std::uint64_t>* failures_ = nullptr;  ///< Those of its env, service or topic, which it keeps.
 
  private:
   std::shared_ptr<Runtime> runtime_;
@@ -105,6 +119,8 @@ class LocalSender : public Recipient, public SerialExecutor, public std::enable_
 
   /// Its thread blocks for `pending`, or with null has stopped.
   virtual void set_blocked(const Pending* pending) = 0;
+
+  ClassLatencies* latencies = nullptr;  ///< Set before it is shared. Null under /system.
 };
 
 /// Answers those who have waited for room. No lock may be held.

@@ -92,8 +92,4 @@ Error Runtime::shutdown_error() const {
   return {ErrorCode::shutting_down, concat("env ", quote(id_.name), " is shutting down")};
 }
 
-double Recipient::deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context) {
-  return runtime_->bind(env(), std::string(route.target), route.target_uid)->deliver(message, context);
-}
-
 }  // namespace askbus::detail

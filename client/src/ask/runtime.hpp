@@ -5,6 +5,7 @@
 
 #include "ask/dead_letters.hpp"
 #include "ask/env_counters.hpp"
+#include "ask/latency/latencies.hpp"
 #include "exec/env_log.hpp"
 #include "exec/fork_detector.hpp"
 
@@ -51,6 +52,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] TimePoint now() const { return engine_->now(); }
   DeadLetters& dead_letters() { return dead_letters_; }
   EnvCounters& counters() { return counters_; }
+  Latencies& latencies() { return latencies_; }
   [[nodiscard]] Stats stats() const;
 
   [[nodiscard]] std::shared_ptr<Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid) const {
@@ -97,6 +99,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   alignas(64) DeadLetters dead_letters_{*engine_, log_};  // From here on, members are written often.
   EnvCounters counters_;
+  Latencies latencies_;
 };
 
 }  // namespace askbus::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <askbus/inspection.hpp>
+
 #include <functional>
 
 #include "ask/recipient.hpp"
@@ -106,6 +108,9 @@ class Transport {
 
   /// It replaces any other to that env. The session opens once something is posted to the env.
   virtual std::shared_ptr<Channel> open_channel(const EnvId& env, std::weak_ptr<Channel::Listener> listener) = 0;
+
+  /// To each env that it has posted to.
+  [[nodiscard]] virtual std::vector<Inspection::Flow> flows() = 0;
 
   /// Has the poll loop call `command`. Returns false if that has closed.
   virtual bool execute(std::function<void(TimePoint now)> command) = 0;

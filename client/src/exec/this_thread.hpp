@@ -39,6 +39,7 @@ struct ThisThread {
   Spares* spares = nullptr;  ///< Only a worker has any. It drops them when it runs out of work.
   IdleStrategy idle = {};
   WakeBatch* wake_batch = nullptr;
+  std::uint32_t draws = 0;  ///< For sampling.
 
   IdleHook* sends_for = nullptr;  ///< Within a PromptSend.
   bool has_posted = false;        ///< Without waking that hook's loop.

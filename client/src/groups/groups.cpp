@@ -83,6 +83,13 @@ std::vector<std::shared_ptr<Service>> Groups::services_named(std::string_view na
   return found;
 }
 
+void Groups::add_flows(std::vector<Inspection::Flow>& flows) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, service] : services_) static_cast<Service&>(*service.view).add_flows(flows);
+  for (auto each = topics_.begin(); each != topics_.end() && flows.size() < Inspect::most_flows; ++each)
+    flows.push_back(static_cast<const Topic&>(*each->second.view).flow());
+}
+
 void Groups::begin_shutdown() {
   entities_->leave_all(nullptr);
   memberships_->withdraw_all();

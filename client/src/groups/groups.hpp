@@ -23,6 +23,8 @@ class Groups final : public Extension {
   Memberships& memberships() { return *memberships_; }
   [[nodiscard]] const std::shared_ptr<Registrar>& registrar() const { return registrar_; }
 
+  void add_flows(std::vector<Inspection::Flow>& flows);
+
   void begin_shutdown() override;
   void flush(const Gate::Holder& gate) override;
   void close() override;

@@ -162,6 +162,19 @@ void Service::hold_until_sent(Gate::Holder gate) {
   ended->gate = std::move(gate);
 }
 
+void Service::add_flows(std::vector<Inspection::Flow>& flows) {
+  std::map<std::string, std::uint64_t> by_env;
+  const std::shared_ptr<const Members> members = snapshot();
+  const EntityRouter* const router = entity_router();
+  for (const auto& member : *members)
+    by_env[member->recipient->env().name] +=
+        router != nullptr ? router->posted_to(*member->recipient) : member->posted.load();
+  for (const auto& [env, messages] : by_env) {
+    if (messages > 0) flows.push_back({.env = env, .service = request().name, .messages = messages});
+  }
+  if (failures > 0) flows.push_back({.service = request().name, .failures = failures});
+}
+
 void Service::set_status(const GroupMember& member, Status status) {
   const auto known = members_.find(member.key());
   snapshot_ = nullptr;

@@ -80,6 +80,9 @@ class Service final : public MemberView, public PoolQueue::MemberList {
   [[nodiscard]] std::shared_ptr<Epoch> join_epoch();
   void hold_until_sent(Gate::Holder gate);
 
+  void add_flows(std::vector<Inspection::Flow>& flows);
+  std::atomic<std::uint64_t> failures = 0;
+
  private:
   struct Observer {
     Question question;

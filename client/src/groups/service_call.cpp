@@ -132,6 +132,7 @@ std::optional<double> ServiceCall::deliver(bool is_next) {
 
 // Gives nothing if the member has turned out to be going.
 std::optional<double> ServiceCall::send_to(const std::shared_ptr<Service::Member>& member) {
+  member->posted.fetch_add(1, std::memory_order_relaxed);
   if (member->cell != nullptr) {
     const std::optional<double> overdraft = member->cell->deliver_unless_ending(post_.payload(), post_.context());
     if (!overdraft) service_.retire(member);
@@ -149,9 +150,11 @@ std::optional<double> ServiceCall::send_to(const std::shared_ptr<Service::Member
   const std::shared_ptr<Pending> receipt = std::allocate_shared<PendingReply<void>>(PoolAllocator<char>());
   Pending::start(receipt, member->recipient, {}, forever);
   receipt->retry_with(shared_from_this());
-  const double overdraft = member->recipient->deliver(
-      post_.payload(),
-      {.sender = post_.sender.get(), .pending = receipt, .headers = post_.headers, .is_receipt = true});
+  const double overdraft = member->recipient->deliver(post_.payload(), {.sender = post_.sender.get(),
+                                                                        .pending = receipt,
+                                                                        .headers = post_.headers,
+                                                                        .is_receipt = true,
+                                                                        .is_for_service = true});
   const Error* const cause = receipt->done() ? receipt->cause() : nullptr;
   if (cause != nullptr && cause->code() == ErrorCode::overloaded) throw Error(*cause);
   return overdraft;
@@ -161,6 +164,7 @@ double ServiceCall::ask(const std::shared_ptr<Service::Member>& member, const st
   waits_ = false;
   tried_.push_back(member);
   ++member->asks;
+  member->posted.fetch_add(1, std::memory_order_relaxed);
   at_ = member.get();
 
   if (member->breaker.is_tripped()) member->breaker.note_attempt(to_->runtime().engine().rough_now());
@@ -168,7 +172,8 @@ double ServiceCall::ask(const std::shared_ptr<Service::Member>& member, const st
     member->cell->control([](Cell& cell) { ActorCell::of(cell).life.extras().coroutines.fail_waits_on_self(); });
   }
   return (member->pool ? member->pool : member->recipient)
-      ->deliver(post_.payload(), {.sender = post_.sender.get(), .pending = ask, .headers = post_.headers});
+      ->deliver(post_.payload(),
+                {.sender = post_.sender.get(), .pending = ask, .headers = post_.headers, .is_for_service = true});
 }
 
 // One that must keep away from some member waits for the best of the others.

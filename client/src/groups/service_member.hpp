@@ -17,7 +17,8 @@ struct ServiceMember {
   std::uint64_t joined_us = 0;
   std::atomic<std::size_t> asks = 0;   ///< In flight,
   std::atomic<std::size_t> sends = 0;  ///< and with a key and not yet accepted.
-  std::atomic<bool> lapsed = false;    ///< It keeps its keys, and gets nothing else.
+  std::atomic<std::uint64_t> posted = 0;
+  std::atomic<bool> lapsed = false;  ///< It keeps its keys, and gets nothing else.
   std::atomic<bool> leaving = false;
   CircuitBreaker breaker;
 

@@ -10,7 +10,9 @@ class ServiceRecipient final : public Recipient, public std::enable_shared_from_
   ServiceRecipient(std::shared_ptr<Runtime> runtime, std::shared_ptr<Service> service, std::optional<std::string> key)
       : Recipient(std::move(runtime), "/" + service->request().name, 0),
         service_(std::move(service)),
-        key_text_(std::move(key)) {}
+        key_text_(std::move(key)) {
+    failures_ = &service_->failures;
+  }
 
   /// The members that it may post to.
   [[nodiscard]] Future<Refs> members(Service::Question question, Duration limit);

@@ -26,7 +26,9 @@ Topic::Topic(std::shared_ptr<Registrar> registrar, const Request& request, std::
     : GroupView(std::move(registrar), request, std::move(stash)),
       Recipient(registrar_->runtime, concat(topics_path, request.name), 0),
       publisher_(std::move(publisher)),
-      mount_(std::move(mount)) {}
+      mount_(std::move(mount)) {
+  failures_ = &refused_count_;
+}
 
 double Topic::deliver(const Payload& message, const SendContext& context) {
   const bool retains = context.headers && context.headers->retained.version != 0;
@@ -39,6 +41,7 @@ double Topic::deliver(const Payload& message, const SendContext& context) {
     runtime().dead_letters().refuse(*this, message, nullptr, why);
     return 0;
   }
+  published_.fetch_add(1, std::memory_order_relaxed);
   const std::size_t bytes = post->body().size();
   LocalPublication here(*post);
   here.route.target = path();

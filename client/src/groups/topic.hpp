@@ -17,6 +17,10 @@ class Topic final : public GroupView, public Recipient {
   /// Whether subscribers may lack publications that no RemoteSubscriber knows of.
   [[nodiscard]] bool has_unlisted_mail() const { return waiting_ > 0 || !known(); }
 
+  [[nodiscard]] Inspection::Flow flow() const {
+    return {.topic = request().name, .messages = published_, .failures = refused_count_};
+  }
+
   void listed(const std::vector<GroupMember>& members) override { publisher_->listed(topic_state_, members); }
   void expelled(const std::vector<GroupMember>& members) override { publisher_->expelled(members); }
 
@@ -37,6 +41,8 @@ class Topic final : public GroupView, public Recipient {
   const std::shared_ptr<Publisher> publisher_;
   const std::shared_ptr<TopicMount> mount_;
   std::atomic<std::size_t> waiting_ = 0;
+  std::atomic<std::uint64_t> published_ = 0;
+  std::atomic<std::uint64_t> refused_count_ = 0;
   TopicState topic_state_{.view = *this, .path = path()};
 };
 

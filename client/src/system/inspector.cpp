@@ -78,7 +78,8 @@ class Inspector : public RpcEndpoint {
       if (++seen.endpoint_count % endpoints_a_turn == 0) co_await delay({});  // Timers run on this thread too.
     }
     fill_in(seen, shortlist);
-    seen.sessions = runtime_.counters().sessions.list(std::min(request.limit, Inspect::largest_limit));
+    seen.sessions = runtime_.counters().sessions.list(
+        std::min(request.session_limit.value_or(request.limit), Inspect::largest_limit));
     add_more_(seen);
     co_return seen;
   }
@@ -88,6 +89,7 @@ class Inspector : public RpcEndpoint {
     seen.uptime = std::chrono::duration_cast<std::chrono::microseconds>(now() - started_);
     seen.stats = runtime_.stats();
     seen.dead_letters = runtime_.dead_letters().recent();
+    seen.latencies = runtime_.latencies().read(runtime_.engine().rough_now());
     std::map<const EndpointClass*, std::size_t> places;
     for (const auto& cell : shortlist.cells()) {
       const EndpointClass& its_class = ActorCell::of(*cell).life.endpoint_class();
@@ -104,7 +106,8 @@ class Inspector : public RpcEndpoint {
                                 .failures = activity.failures,
                                 .refusals = activity.refusals,
                                 .work = activity.work(runtime_.engine().rough_now()),
-                                .interface = place->second});
+                                .interface = place->second,
+                                .endpoint_class = cell->latencies->name});
     }
   }
 

@@ -83,6 +83,7 @@ struct Envelope {
 
   /// Never on the wire. An answer has no route, so this says which other mail it must stay behind: see flows.hpp.
   std::uint64_t flow = 0;
+  bool is_for_service = false;  ///< Nor is this.
 
   [[nodiscard]] std::size_t load() const { return body.size() + returned.size() + headers.size() + sender.size(); }
 };

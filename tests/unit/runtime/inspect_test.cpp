@@ -66,7 +66,8 @@ TEST_F(Inspecting, CountsWhatUsersEndpointsHandleAndHowItEnds) {
   silent.ask(Order{});
   env.run();
   const Inspection seen = look();
-  EXPECT_THAT(seen.endpoints.front(), FieldsAre("/user/obedient", testing::_, 0, 0, 4, 1, 2, IsEmpty(), 0));
+  EXPECT_THAT(seen.endpoints.front(), FieldsAre("/user/obedient", testing::_, 0, 0, 4, 1, 2, IsEmpty(), 0,
+                                                "askbus::test::inspect_test::Obedient"));
   EXPECT_EQ(seen.endpoints.back().unanswered, 1);
   EXPECT_THAT(env.stats(), FieldsAre(5, 1, 2, 3, 0, 0, 1, 0, testing::_));
   EXPECT_THAT(RawMessage::from(seen).bytes, testing::Not(testing::HasSubstr("secret")));

@@ -46,6 +46,7 @@ struct EndpointClass {
   template <class... Arguments>
   using Hook = Coroutine (*)(RpcEndpoint&, const Arguments&...);
 
+  std::string_view name;
   std::span<const Handler> handlers;
   Hook<> on_start;
   Hook<> on_stop;

@@ -29,6 +29,7 @@ concept HookResult = std::is_void_v<Returned> || (may_suspend && std::same_as<Re
 
 template <class E>
 inline constexpr EndpointClass class_of{
+    .name = compilers_name<E>(),
     .handlers = handlers_of<E>,
     .on_start = ASKBUS_HOOK(on_start, true, "`void on_start()` or `Task<> on_start()`"),
     .on_stop = ASKBUS_HOOK(on_stop, false, "`void on_stop()`"),

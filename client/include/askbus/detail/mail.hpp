@@ -69,7 +69,8 @@ struct Origin {
   std::string principal;
   std::string topic = {};
 
-  // These last until the message's handler, Responder and stream have all ended.
+  // These last until the message's handler, Responder and stream have all ended; the second also until its callbacks
+  // have.
   std::shared_ptr<PoolSlot> slot = {};
   std::shared_ptr<Interception> interception = {};
   std::shared_ptr<void> receipt = {};  ///< That of a send to an entity.
@@ -115,6 +116,10 @@ class Mail : public QueueNode<Mail>, public Pooled {
 
   /// Its bytes slow senders, and never get mail refused: it is in memory already, and its sender may be unable to wait.
   bool local = false;
+
+  // When it was posted, if it is a sample, and for how many it stands.
+  std::uint8_t stamp_weight = 0;
+  std::uint64_t stamp : 48 = 0;
 };
 
 }  // namespace askbus::detail

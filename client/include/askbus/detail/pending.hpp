@@ -11,6 +11,7 @@
 
 namespace askbus::detail {
 
+class AtomicHistogram;
 class TriedMembers;
 
 /// A table that holds an ask while it is in another env. It lasts until each of its asks has ended or been handed back.
@@ -83,6 +84,8 @@ class Pending : public FutureState, public TimerTask {
 
   [[nodiscard]] Duration time_left() const;
   [[nodiscard]] bool is_ask() const { return is_ask_; }
+  /// Or it is a when_all of such.
+  [[nodiscard]] bool is_for_asks() const { return is_ask_ || (!parts().empty() && parts().front()->is_ask_); }
   [[nodiscard]] bool may_skip_inbox() const { return may_skip_inbox_; }
 
   /// That of an ask's message.
@@ -114,6 +117,7 @@ class Pending : public FutureState, public TimerTask {
 
  private:
   void arm(Self self, TimePoint now, Duration limit);
+  void time_as_sample(const Payload& message, std::uint32_t weight);
   void keep_encoded(const Payload& value);
   Asks give_up(ErrorCode code, const std::string& why);
   void finish(std::unique_lock<SpinLock>& lock);
@@ -127,6 +131,9 @@ class Pending : public FutureState, public TimerTask {
   std::unique_ptr<Observer> observer_;
   OutstandingAsks* table_ = nullptr;
   std::uint64_t id_ = 0;
+  AtomicHistogram* waits_ = nullptr;  // Only a sample has these three.
+  TimePoint began_;
+  std::uint32_t weight_ = 0;
   bool inherited_ = false;
   bool roughly_timed_ = false;
   bool may_have_run_ = false;

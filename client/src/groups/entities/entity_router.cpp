@@ -37,9 +37,11 @@ class EntityRouter::Call final : public RetryPolicy, public std::enable_shared_f
 
   void go_to(const ShardMap::Owner& owner) const {
     const entities::Path path = entities::Route::path_of(router_->service_, to.key);
-    owner.host->deliver_beside({.target = path, .target_uid = entities::Route::uid_of(owner.token, is_send)},
-                               message.payload(),
-                               {.sender = message.sender.get(), .pending = answer, .headers = message.headers});
+    const wire::Route route{.target = path, .target_uid = entities::Route::uid_of(owner.token, is_send)};
+    const SendContext context{.sender = message.sender.get(), .pending = answer, .headers = message.headers};
+    if (owner.host->deliver_beside(route, message.payload(), context)) return;
+    router_->runtime_->bind(owner.host->env(), std::string(path), route.target_uid)
+        ->deliver(message.payload(), context);
   }
 
   void give_up(const Error& why) {
@@ -104,6 +106,8 @@ void EntityRouter::follow(const std::vector<std::shared_ptr<Recipient>>& hosts) 
     closure_.reset();
     note_load();
     if (own_host) own_host_ = own_host;
+    const auto before = std::exchange(posted_, {});
+    for (const auto& host : hosts) posted_[host.get()] = before.contains(host.get()) ? before.at(host.get()) : 0;
   }
   map_->follow(hosts);
 }
@@ -155,8 +159,10 @@ double EntityRouter::post(Address to, EncodedMessage message, const std::shared_
   const bool leaves = lane.waiting.empty() && may_leave(lane, owner);
   leaves ? depart(lane, *call, owner) : wait(lane, call);
   const bool overdraws = !is_clear_.get() && is_full(hash);
+  const bool is_closed = closure_.has_value();
   lock.unlock();
   if (leaves) call->go_to(owner);
+  if (is_closed) review();
   return overdraws ? fraction_of(runtime_->options().inbox_limit, 1, bytes) : 0;
 }
 
@@ -174,6 +180,12 @@ std::string EntityRouter::trouble(std::uint64_t hash) const {
   const std::optional<Error> known = map_->trouble();
   if (map_->owner_of(hash).host) return known ? known->what() : "";
   return concat("its key's shard has no owner", known ? concat(": ", known->what()) : "");
+}
+
+std::uint64_t EntityRouter::posted_to(const Recipient& host) const {
+  const std::scoped_lock lock(mutex_);
+  const auto count = posted_.find(&host);
+  return count != posted_.end() ? count->second : 0;
 }
 
 void EntityRouter::turned_away(Call& call) {
@@ -282,6 +294,7 @@ ShardMap::Owner EntityRouter::owner_for(const Lane& lane, std::uint64_t hash) co
 
 bool EntityRouter::may_leave(const Lane& lane, const ShardMap::Owner& owner) const {
   if (!owner.host || lane.is_being_posted) return false;
+  if (owner.token == lane.token + entities::draining) return true;  // What is under way is in its inbox.
   const bool was_turned_away = lane.retry_at != TimePoint();
   if (lane.under_way > 0) return owner.token == lane.token && !was_turned_away;
   return !was_turned_away || owner.token != lane.token || runtime_->now() >= lane.retry_at;
@@ -304,6 +317,7 @@ void EntityRouter::depart(Lane& lane, Call& call, const ShardMap::Owner& owner) 
   lane.token = owner.token;
   lane.retry_at = {};
   ++lane.under_way;
+  if (const auto count = posted_.find(owner.host.get()); count != posted_.end()) ++count->second;
 }
 
 void EntityRouter::note_load() {

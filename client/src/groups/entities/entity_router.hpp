@@ -44,6 +44,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   [[nodiscard]] Pressure pressure(std::uint64_t hash) const;
   void tell_when_room(std::uint64_t hash, const std::shared_ptr<Pending>& waiter);
   [[nodiscard]] std::string trouble(std::uint64_t hash) const;
+  [[nodiscard]] std::uint64_t posted_to(const Recipient& host) const;
 
  private:
   class Call;
@@ -77,7 +78,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   [[nodiscard]] ShardMap::Owner owner_for(const Lane& lane, std::uint64_t hash) const;
   [[nodiscard]] bool may_leave(const Lane& lane, const ShardMap::Owner& owner) const;
   void wait(Lane& lane, std::shared_ptr<Call> call);
-  static void depart(Lane& lane, Call& call, const ShardMap::Owner& owner);
+  void depart(Lane& lane, Call& call, const ShardMap::Owner& owner);
   void review_lane(std::uint64_t hash, const std::optional<Error>& trouble, std::vector<Departure>& departures);
   void review_by(TimePoint time);
   void note_load();
@@ -92,6 +93,7 @@ class EntityRouter : public std::enable_shared_from_this<EntityRouter> {
   ById<Lane> lanes_;
   std::unordered_set<std::uint64_t> waiting_lanes_;
   Load load_;
+  std::map<const Recipient*, std::uint64_t> posted_;  // By host.
   std::uint64_t last_number_ = 0;
   std::uint64_t progress_ = 0;
   std::unordered_map<std::uint64_t, WeakList<Pending>> room_waiters_;

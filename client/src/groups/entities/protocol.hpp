@@ -20,6 +20,9 @@ inline constexpr std::string_view type_prefix = "askbus.entities.";
 inline constexpr std::size_t max_key_length = 255;
 inline constexpr std::size_t most_shards = 4096;
 
+/// Added to the token of a shard that has closed, it lets in the mail of the host's own entities. Never on the wire.
+inline constexpr std::uint64_t draining = std::uint64_t{1} << 62U;
+
 inline std::size_t shard_of(std::uint64_t key_hash, std::size_t shards) { return key_hash % shards; }
 
 /// What one host serves.

@@ -254,7 +254,7 @@ void InboundDispatcher::take_dead_letter(const wire::Envelope& envelope) {
     const auto receipt = message.id != 0 ? peer_->take_ask(message.id) : nullptr;
     if (receipt && receipt->hand_back(why)) continue;
     runtime_.dead_letters().publish(target, {.name = envelope.type, .body = message.body}, why);
-    if (receipt) receipt->fail(why);
+    receipt ? receipt->fail(why) : void(++peer_->queue().failures);
   }
   runtime_.dead_letters().count_unpublished(claimed - believed);
 }

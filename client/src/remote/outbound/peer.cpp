@@ -4,6 +4,7 @@
 
 #include "ask/runtime.hpp"
 #include "exec/prompt_send.hpp"
+#include "remote/outbound/resolve_queue.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -76,6 +77,8 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
     if (pending && !pending->depart(*this, envelope.id)) return void(posted.refusal = *pending->cause());
     outbox_.append(envelope, importance_of(envelope), framed ? &*framed : nullptr);
     if (pending) outbox_.add_pending(envelope.id, pending);
+    if (envelope.kind <= wire::Kind::ask && !envelope.is_for_service && envelope.route.target.starts_with("/user"))
+      ++queue_->messages;
     if (streams != nullptr) exports_.add(way_for(envelope), *streams);
     posted.crowded = pause != nullptr || limit_.is_full_for(envelope.route.target);
     if (pause == nullptr) return;

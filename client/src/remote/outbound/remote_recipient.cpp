@@ -11,9 +11,11 @@ RemoteRecipient::RemoteRecipient(std::shared_ptr<Runtime> runtime, Destination d
     : Recipient(std::move(runtime), std::move(path), uid),
       destination_(std::move(destination)),
       queue_(destination_.peer ? destination_.peer->queue() : *destination_.unresolved->queue),
-      env_(std::move(env)) {}
+      env_(std::move(env)) {
+  if (this->path().starts_with("/user")) failures_ = &queue_.failures;
+}
 
-double RemoteRecipient::deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context) {
+double RemoteRecipient::post(const wire::Route& route, const Payload& message, const SendContext& context) {
   const EnvOptions& options = runtime().options();
   wire::Envelope envelope = address(runtime(), route, message, context);
   PostResult posted;
@@ -46,7 +48,7 @@ void RemoteRecipient::signal(Signal signal, const std::shared_ptr<Pending>& watc
 
 wire::Envelope address(const Runtime& runtime, const wire::Route& route, const Payload& message,
                        const SendContext& context) {
-  wire::Envelope envelope{.route = route, .type = message.name};
+  wire::Envelope envelope{.route = route, .type = message.name, .is_for_service = context.is_for_service};
   if (context.sender != nullptr && &context.sender->runtime() == &runtime) {
     envelope.route.sender = context.sender->path();
     envelope.route.sender_uid = context.sender->uid();

@@ -16,9 +16,12 @@ class RemoteRecipient final : public Recipient {
 
   [[nodiscard]] const EnvId& env() const override { return env_; }
   double deliver(const Payload& message, const SendContext& context) override {
-    return deliver_beside({.target = path(), .target_uid = uid()}, message, context);
+    return post({.target = path(), .target_uid = uid()}, message, context);
   }
-  double deliver_beside(const wire::Route& route, const Payload& message, const SendContext& context) override;
+  std::optional<double> deliver_beside(const wire::Route& route, const Payload& message,
+                                       const SendContext& context) override {
+    return post(route, message, context);
+  }
   void signal(Signal signal, const std::shared_ptr<Pending>& watcher) override;
 
   [[nodiscard]] bool has_room() const override { return queue_.has_room(destination_, path()); }
@@ -29,6 +32,8 @@ class RemoteRecipient final : public Recipient {
   [[nodiscard]] std::string trouble() const override { return queue_.trouble(destination_); }
 
  private:
+  double post(const wire::Route& route, const Payload& message, const SendContext& context);
+
   Destination destination_;
   ResolveQueue& queue_;
   EnvId env_;

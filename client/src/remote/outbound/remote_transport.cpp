@@ -30,6 +30,17 @@ std::shared_ptr<Channel> RemoteTransport::open_channel(const EnvId& env, std::we
   return std::make_shared<PeerChannel>(peer(env.name, env.incarnation), std::move(listener));
 }
 
+std::vector<Inspection::Flow> RemoteTransport::flows() {
+  std::vector<Inspection::Flow> found;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, weak] : queues_) {
+    const std::shared_ptr<ResolveQueue> queue = weak.lock();
+    if (queue && !name.empty() && queue->messages.get() + queue->failures > 0)
+      found.push_back({.env = name, .messages = queue->messages.get(), .failures = queue->failures});
+  }
+  return found;
+}
+
 bool RemoteTransport::execute(std::function<void(TimePoint now)> command) {
   return commands_->add_and_wake(&CommandQueue::Requests::commands, std::move(command));
 }

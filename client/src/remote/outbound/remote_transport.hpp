@@ -22,6 +22,7 @@ class RemoteTransport final : public Transport {
   std::shared_ptr<Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid) override;
   std::shared_ptr<Recipient> select(const Uri& uri) override;
   std::shared_ptr<Channel> open_channel(const EnvId& env, std::weak_ptr<Channel::Listener> listener) override;
+  [[nodiscard]] std::vector<Inspection::Flow> flows() override;
   bool execute(std::function<void(TimePoint now)> command) override;
   void flush(std::shared_ptr<Pending> done) override;
   void close(TimePoint deadline, std::shared_ptr<Pending> done) override;

@@ -69,6 +69,10 @@ class ResolveQueue {
   /// Its peer may be gone, so the next envelope has it looked up again.
   void forget(UnresolvedEnv& unresolved, const Peer& peer);
 
+  // Of what is posted to users' endpoints there, and through no service.
+  RelaxedAtomic<> messages;  ///< Changed under a Peer's lock.
+  std::atomic<std::uint64_t> failures = 0;
+
  private:
   using Failures = std::vector<std::pair<ParkedEnvelope, Error>>;
 

@@ -1,5 +1,5 @@
 // Anyone who can reach this port may send a request, so their size, their time and their number are all bounded.
-#include "http_server.hpp"
+#include "http/http_server.hpp"
 
 #include <askbus/error.hpp>
 #include <askbus/limits.hpp>
@@ -11,12 +11,10 @@
 #include "text.hpp"
 #include "thread.hpp"
 
-namespace askbus::broker {
+namespace askbus::http {
 namespace {
 
 constexpr std::size_t max_request_size = 16 * kib;
-constexpr std::chrono::seconds max_request_time(1);
-constexpr unsigned max_connections = 8;  // The rest wait in the kernel, where they take none of the links' descriptors.
 
 int check(int result, const HostPort& address) {
   if (result >= 0) return result;
@@ -43,8 +41,8 @@ std::uint16_t listen_on(int listener, const HostPort& address) {
 
 }  // namespace
 
-HttpServer::HttpServer(const net::IpAddress& address, Pages pages)
-    : pages_(std::move(pages)),
+HttpServer::HttpServer(const net::IpAddress& address, Site site)
+    : site_(std::move(site)),
       address_(address.numeric),
       listener_(check(::socket(address.ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), address_), "socket") {
   address_.port = listen_on(listener_.get(), address_);
@@ -52,7 +50,7 @@ HttpServer::HttpServer(const net::IpAddress& address, Pages pages)
   // clang-format off
   daemon_.reset(MHD_start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, on_request, this,
       MHD_OPTION_LISTEN_SOCKET, copy,
-      MHD_OPTION_CONNECTION_LIMIT, max_connections,
+      MHD_OPTION_CONNECTION_LIMIT, site_.max_connections,
       MHD_OPTION_CONNECTION_MEMORY_LIMIT, max_request_size,
       MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
       MHD_OPTION_STRICT_FOR_CLIENT, -1,  // A probe that is written by hand may have no Host header.
@@ -65,15 +63,14 @@ HttpServer::HttpServer(const net::IpAddress& address, Pages pages)
 MHD_Result HttpServer::on_request(void* self, MHD_Connection* connection, const char* path, const char* method,
                                   const char* /*version*/, const char* /*body*/, std::size_t* /*body_size*/,
                                   void** /*state*/) try {
-  const Pages& pages = static_cast<HttpServer*>(self)->pages_;
-  const auto found = pages.find(path);
-  const bool reads = std::string_view(method) == "GET" || std::string_view(method) == "HEAD";
-  Page page = found != pages.end() && reads ? found->second() : Page{404, "GET /healthz or /metrics\n"};
+  const Site& site = static_cast<HttpServer*>(self)->site_;
+  Page page = site.answer({connection, method, path});
 
   const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> response(
       MHD_create_response_from_buffer(page.text.size(), page.text.data(), MHD_RESPMEM_MUST_COPY), MHD_destroy_response);
   if (!response) return MHD_NO;
-  MHD_add_response_header(response.get(), "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  MHD_add_response_header(response.get(), "Content-Type", page.type);
+  for (const auto& [name, value] : site.headers) MHD_add_response_header(response.get(), name.c_str(), value.c_str());
   MHD_add_response_header(response.get(), "Connection", "close");
   return MHD_queue_response(connection, page.status, response.get());
 } catch (const std::exception&) {
@@ -84,7 +81,7 @@ void HttpServer::on_connection(void* self, MHD_Connection* connection, void** /*
                                MHD_ConnectionNotificationCode event) noexcept {
   auto& deadlines = static_cast<HttpServer*>(self)->deadlines_;
   if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-    deadlines[connection] = std::chrono::steady_clock::now() + max_request_time;
+    deadlines[connection] = std::chrono::steady_clock::now() + static_cast<HttpServer*>(self)->site_.max_request_time;
   } else {
     deadlines.erase(connection);
   }
@@ -102,11 +99,11 @@ int HttpServer::cut_overdue() {
   for (auto& [connection, deadline] : deadlines_) {
     if (deadline <= now) {
       ::shutdown(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, SHUT_RDWR);
-      deadline = now + max_request_time;
+      deadline = now + site_.max_request_time;
     }
     next = std::min(next, deadline);
   }
   return deadlines_.empty() ? -1 : static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(next - now).count());
 }
 
-}  // namespace askbus::broker
+}  // namespace askbus::http
