@@ -49,10 +49,10 @@ function fold(nodes, nameOf) {
 export function grouped(map) {
   let nodes = map.nodes.map((node, place) => ({ ...node, members: [place] }));
   if (nodes.length > fewNodes) nodes = fold(nodes, stemOf);
-  if (nodes.length > mostNodes) nodes = fold(nodes, (node) => (node.classes.length > 0 ? node.classes.join(", ") : null));
+  if (nodes.length > mostNodes) nodes = fold(nodes, (node) => (node.classes.length > 0 ? node.classes.join(", ").replace(/\w+::/g, "") : null));
   if (nodes.length > mostNodes) {
     // By orders of magnitude, so that the choice does not change with every refresh.
-    const weight = (node) => (isTroubled(node) ? 99 : Math.floor(Math.log10(1 + node.rate)));
+    const weight = (node) => (isTroubled(node) ? 99 : Math.floor(Math.log10(1 + node.rate + node.posted_rate)) + Math.log2(node.members.length));
     const kept = new Set([...nodes].sort((one, other) => weight(other) - weight(one)).slice(0, mostNodes - 3));
     nodes = fold(nodes, (node) => (kept.has(node) ? null : `other ${node.kind}s`));
   }
