@@ -4,6 +4,7 @@
 
 #include <askbus/limits.hpp>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -27,6 +28,7 @@ std::size_t utf8_length(std::string_view text) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; })) return std::string(text);
   constexpr std::string_view digits = "0123456789abcdef";
   std::string safe;
   safe.reserve(text.size());

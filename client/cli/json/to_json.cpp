@@ -14,7 +14,11 @@ namespace {
 using detail::Item;
 using detail::Reader;
 
+/// It stands in a JSON string as it is.
+bool is_plain(char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; }
+
 bool is_utf8(std::string_view text) {
+  if (std::ranges::all_of(text, is_plain)) return true;
   while (const std::size_t length = utf8_length(text)) text.remove_prefix(length);
   return text.empty();
 }
@@ -66,6 +70,7 @@ class Printer {
   }
 
   void text(std::string_view text) {
+    if (std::ranges::all_of(text, is_plain)) return put('"', text, '"');
     if (!is_utf8(text)) return tagged_hex(tag::text, text);
     put('"');
     for (std::size_t length = 0; !text.empty(); text.remove_prefix(length)) {

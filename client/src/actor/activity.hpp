@@ -52,7 +52,7 @@ class Activity {
 
   /// What most endpoints do without.
   struct Notes {
-    std::mutex mutex;
+    SpinLock mutex;
     std::string raw_type;
     std::array<Wait, 3> waits;
   };

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "same_text.hpp"
+
 namespace askbus::detail {
 
 /// Finds objects by their `name()`, in one array, and owns none. With a million of them, a table of nodes spends most
@@ -63,7 +65,7 @@ class NameTable {
   /// Where the name is, or else the free slot where it would go.
   [[nodiscard]] std::size_t place_of(std::string_view name, std::uint32_t hash) const {
     std::size_t place = wrap(hash);
-    while (slots_[place].item && (slots_[place].hash != hash || slots_[place].item->name() != name))
+    while (slots_[place].item && (slots_[place].hash != hash || !same_text(slots_[place].item->name(), name)))
       place = wrap(place + 1);
     return place;
   }

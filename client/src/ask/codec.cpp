@@ -8,6 +8,7 @@
 #include "ask/runtime.hpp"
 #include "ask/streams/stream_pipe.hpp"
 #include "names.hpp"
+#include "same_text.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -124,7 +125,7 @@ void Decoder::read_fields(std::span<Field> fields, const std::string_view* names
   for (std::size_t index = 0; left > 0; --left, ++index) {
     level.field = &no_field;
     const std::string_view key = in_.bytes();
-    if (index >= fields.size() || names[index] != key) {  // They nearly always come in order.
+    if (index >= fields.size() || !same_text(names[index], key)) {  // They nearly always come in order.
       index = static_cast<std::size_t>(std::find(names, names + fields.size(), key) - names);
     }
     if (index == fields.size()) {
@@ -173,6 +174,10 @@ Decoder::Level& Decoder::enter_array(std::size_t count) {
 }
 
 std::uint64_t Decoder::read_integer(std::int64_t least, std::uint64_t most) {
+  if (Reader ahead = in_; ahead.is_at_natural()) {
+    const std::uint64_t number = ahead.natural();
+    if (number <= most) return in_ = ahead, number;
+  }
   const Item item = in_.next();
   const bool negative = item.kind == Item::Kind::negative;
   if (!negative && item.kind != Item::Kind::natural) Reader::unexpected(Item::Kind::natural, item);
@@ -184,6 +189,7 @@ std::uint64_t Decoder::read_integer(std::int64_t least, std::uint64_t most) {
 }
 
 float Decoder::read_float() {
+  if (float value = 0; in_.reals(&value, 1) == 1) return value;
   const Item item = in_.next();
   if (item.kind != Item::Kind::real) return exactly<float>(item, "float");
   const auto rounded = static_cast<float>(item.real);  // Many languages have only doubles.
@@ -192,6 +198,7 @@ float Decoder::read_float() {
 }
 
 double Decoder::read_double() {
+  if (double value = 0; in_.reals(&value, 1) == 1) return value;
   const Item item = in_.next();
   return item.kind == Item::Kind::real ? item.real : exactly<double>(item, "double");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ask/recipient.hpp"
+#include "same_text.hpp"
 
 namespace askbus::detail {
 
@@ -77,7 +78,9 @@ class Mounts {
   }
 
   [[nodiscard]] Mount& at(std::string_view path) const {
-    return *std::ranges::find_if(mounts_, [path](const auto& each) { return path.starts_with(each.first); })->second;
+    return *std::ranges::find_if(mounts_, [path](const auto& each) {
+              return each.first.empty() || same_text(path.substr(0, each.first.size()), each.first);
+            })->second;
   }
 
  private:

@@ -79,7 +79,7 @@ class Backlog {
 
   PublisherState& state_;
   const EnvId env_;
-  std::deque<Entry> entries_;
+  std::deque<Entry, PoolAllocator<Entry>> entries_;
   std::vector<Entry> earlier_;  // They belong among those, and are sorted in all at once.
   Counts missed_;               // They come after the entries.
   std::size_t sent_ = 0;

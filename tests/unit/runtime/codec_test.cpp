@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "same_text.hpp"
 #include "support/errors.hpp"
 #include "support/routes.hpp"
 
@@ -384,6 +385,26 @@ TEST(FloatingFields, RoundADoubleToTheNearestFloatUnlessItOverflows) {
   EXPECT_EQ(decode<float>(bytes_of(double{Limits::infinity()})), Limits::infinity());
   for (const double number : {3.4028236e38, -3.4028236e38})
     EXPECT_TRUE(does_not_fit<float>(bytes_of(number), "too large for a float"));
+}
+
+TEST(FloatingFields, InAVectorMayEachComeInAnyFormat) {
+  const RawMessage mixed = RawMessage::from(std::tuple(0.5F, 1.5F, 2, 3.5, 4.5F));
+  EXPECT_EQ(mixed.as<std::vector<float>>(), (std::vector{0.5F, 1.5F, 2.0F, 3.5F, 4.5F}));
+  EXPECT_EQ(mixed.as<std::vector<double>>(), (std::vector{0.5, 1.5, 2.0, 3.5, 4.5}));
+  EXPECT_THAT([] { std::ignore = RawMessage::from(std::tuple(0.5F, 1.5F, true)).as<std::vector<float>>(); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("[2]")));
+  RawMessage cut = RawMessage::from(std::vector(100, 0.25));
+  cut.bytes.pop_back();
+  EXPECT_THROW(std::ignore = cut.as<std::vector<double>>(), Error);
+}
+
+TEST(Evolution, TellsApartNamesOfAnyLengthThatDifferInAnyByte) {
+  for (std::string name; name.size() < 20; name += 'a') {
+    EXPECT_TRUE(same_text(name, std::string(name)));
+    EXPECT_FALSE(same_text(name, name + 'a'));
+    for (std::size_t at = 0; at < name.size(); ++at)
+      EXPECT_FALSE(same_text(name, std::string(name).replace(at, 1, "b")));
+  }
 }
 
 TEST(Misfit, IncludesEveryBodyThatIsCutShort) {

@@ -68,7 +68,11 @@ class Decoder {
   __extension__ using Int128 = __int128;
 
   void read(RpcEndpointRef& ref);
-  void read(std::string& text) { text = in_.bytes(); }
+  void read(std::string& text) {
+    const std::string_view bytes = in_.bytes();
+    text.clear();
+    text.append(bytes);  // Quicker than an assignment, which allows for overlap.
+  }
   void read(bool& value) { value = in_.boolean(); }
   void read(char& value) { read_character(value); }
   void read(wchar_t& value) { read_character(value); }
@@ -170,12 +174,19 @@ class Decoder {
     const std::size_t count = Map<T> ? in_.map() : in_.array();
     elements.clear();
     if constexpr (requires { elements.reserve(count); }) elements.reserve(std::min<std::size_t>(count, 64));
-    for (Level& level = enter(); level.index < count; ++level.index) {
+    Level& level = enter();
+    if constexpr (Reals<T>) {
+      elements.resize(std::min(count, in_.rest().size() / (1 + sizeof(typename T::value_type))));
+      elements.resize(level.index = in_.reals(elements.data(), elements.size()));
+    }
+    for (; level.index < count; ++level.index) {
       if constexpr (Map<T>) {
         auto key = make<typename T::key_type>();
         elements.emplace_hint(elements.end(), std::move(key), make<typename T::mapped_type>());
       } else if constexpr (requires { elements.before_begin(); }) {
         elements.push_front(make<typename T::value_type>());
+      } else if constexpr (is_a<T, std::vector> && std::is_class_v<typename T::value_type>) {
+        read(elements.emplace_back());
       } else {
         elements.insert(elements.end(), make<typename T::value_type>());
       }

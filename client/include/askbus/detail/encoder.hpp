@@ -81,7 +81,7 @@ class Encoder {
     check_record<T>();
     const Level level(*this);
     out_.map(sizeof...(Index));
-    ((out_.text(field_names<T>[Index]), write(std::get<Index>(fields_of(record)))), ...);
+    ((out_.key(field_names<T>[Index]), write(std::get<Index>(fields_of(record)))), ...);
   }
 
   template <class T>
@@ -112,6 +112,9 @@ class Encoder {
         write(key);
         write(value);
       }
+    } else if constexpr (Reals<T>) {
+      out_.array(count);
+      out_.reals(std::span<const typename T::value_type>(elements));
     } else {
       out_.array(count);
       for (const auto& element : elements) write(element);

@@ -77,6 +77,10 @@ template <class T>
 concept Container =
     std::ranges::range<T> && requires { typename T::allocator_type; } && !std::same_as<typename T::value_type, T>;
 
+/// They are written and read in one loop.
+template <class T>
+concept Reals = std::is_same_v<T, std::vector<float>> || std::is_same_v<T, std::vector<double>>;
+
 template <class T>
 concept Map = Container<T> && requires { typename T::mapped_type; };
 

@@ -175,11 +175,14 @@ std::unique_ptr<Mail> InboundDispatcher::make_mail(Run& run) {
   mail->context.origin = origin_;
   if (!run.header_map.empty()) mail->context.headers = headers_of(run.first);
   if (route.sender_uid == 0) return mail;
-  if (!sender_ || sender_->uid() != route.sender_uid) {
-    sender_ = std::make_shared<RemoteRecipient>(runtime_.shared_from_this(), Destination{.peer = peer_}, env_,
-                                                std::string(route.sender), route.sender_uid);
+  constexpr std::size_t most_senders = 1024;
+  if (senders_.size() > most_senders) senders_.clear();
+  std::shared_ptr<Recipient>& sender = senders_[route.sender_uid];
+  if (!sender) {
+    sender = std::make_shared<RemoteRecipient>(runtime_.shared_from_this(), Destination{.peer = peer_}, env_,
+                                               std::string(route.sender), route.sender_uid);
   }
-  mail->context.sender = sender_;
+  mail->context.sender = sender;
   return mail;
 }
 

@@ -85,7 +85,7 @@ class InboundDispatcher {
   PieceJoiner joiner_;
   const Mounts& mounts_;
   std::uint64_t plausible_letters_ = 0;
-  std::shared_ptr<Recipient> sender_;
+  ById<std::shared_ptr<Recipient>> senders_;  // The latest, by uid.
 };
 
 }  // namespace askbus::detail

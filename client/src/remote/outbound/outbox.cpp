@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "same_text.hpp"
+
 namespace askbus::detail {
 
 Batch Outbox::start_frame(wire::Envelope& envelope, Importance importance, std::size_t room) {
@@ -76,7 +78,7 @@ void Outbox::note_route(const wire::Route& route) {
 }
 
 bool Outbox::is_last_route(const wire::Route& route) const {
-  return route.target_uid == last_target_ && route.sender_uid == last_sender_ && route.target == last_path_;
+  return route.target_uid == last_target_ && route.sender_uid == last_sender_ && same_text(route.target, last_path_);
 }
 
 }  // namespace askbus::detail

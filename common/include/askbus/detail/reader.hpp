@@ -2,7 +2,11 @@
 
 #include <askbus/limits.hpp>
 
+#include <endian.h>
+
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace askbus::detail {
@@ -36,7 +40,26 @@ class Reader {
     return true;
   }
 
-  bool boolean() { return expect(Item::Kind::boolean).number != 0; }
+  bool boolean() { return (lead() | 1U) == 0xc3 ? take_lead() == 0xc3 : expect(Item::Kind::boolean).number != 0; }
+
+  /// Reads up to `most` floats or doubles, for as long as they are in that very format. Returns how many.
+  template <class Real>
+  std::size_t reals(Real* values, std::size_t most) {
+    constexpr bool is_float = sizeof(Real) == 4;
+    constexpr std::size_t size = 1 + sizeof(Real);
+    most = std::min(most, rest_.size() / size);
+    std::size_t count = 0;
+    for (const char* at = rest_.data(); count < most && *at == (is_float ? '\xca' : '\xcb'); ++count, at += size) {
+      std::conditional_t<is_float, std::uint32_t, std::uint64_t> bits = 0;
+      std::memcpy(&bits, at + 1, sizeof bits);
+      bits = is_float ? be32toh(static_cast<std::uint32_t>(bits)) : static_cast<decltype(bits)>(be64toh(bits));
+      std::memcpy(values + count, &bits, sizeof bits);
+    }
+    rest_.remove_prefix(count * size);
+    return count;
+  }
+
+  [[nodiscard]] bool is_at_natural() const { return lead() < 0x80 || (lead() >= 0xcc && lead() <= 0xcf); }
   [[gnu::always_inline]] std::uint64_t natural() {
     const unsigned first = lead();
     if (first < 0x80) return take_lead();

@@ -4,6 +4,8 @@
 
 #include <msgpack/pack.hpp>
 
+#include <endian.h>
+
 #include <bit>
 #include <cstdint>
 
@@ -58,15 +60,30 @@ class Writer {
   void nil() { put(Head()); }
   void boolean(bool value) { put(Head{value ? 0xc3U : 0xc2U}); }
   void natural(std::uint64_t value) { put(Head::natural(value)); }
-  void integer(std::int64_t value) { packer().pack_int64(value); }
+  void integer(std::int64_t value) {
+    value >= 0 ? natural(static_cast<std::uint64_t>(value)) : void(packer().pack_int64(value));
+  }
   void array(std::size_t count) { put(Head::array(count)); }
-  void map(std::size_t count) { put(Head::map(count)); }
+  [[gnu::always_inline]] void map(std::size_t count) { put(Head::map(count)); }
+  [[gnu::always_inline]] void key(std::string_view name) { put(Head::text(name.size()), name); }  ///< For a constant.
   void text(std::string_view value) { put(Head::text(value.size()), value); }
   void binary(std::string_view value) { put(Head::binary(value.size()), value); }
 
   /// Not left to msgpack-c, some versions of which write 2.0 as an integer and lose the sign of -0.0.
-  void real(double value) { put(Head{0xcb, 8, std::bit_cast<std::uint64_t>(value)}); }
-  void real32(float value) { put(Head{0xca, 4, std::bit_cast<std::uint32_t>(value)}); }
+  void real(double value) { reals(std::span<const double>(&value, 1)); }
+  void real32(float value) { reals(std::span<const float>(&value, 1)); }
+
+  template <class Real>
+  void reals(std::span<const Real> values) {
+    char* at = out_.extend(values.size() * (1 + sizeof(Real)));
+    for (const Real value : values) {
+      if constexpr (sizeof(Real) == 4) {
+        at = place('\xca', htobe32(std::bit_cast<std::uint32_t>(value)), at);
+      } else {
+        at = place('\xcb', htobe64(std::bit_cast<std::uint64_t>(value)), at);
+      }
+    }
+  }
 
   void timestamp(std::int64_t seconds, std::uint32_t nanoseconds) {
     const auto bits = static_cast<std::uint64_t>(seconds);
@@ -83,7 +100,7 @@ class Writer {
 
   /// Heads, and bytes as they are.
   template <class... Pieces>
-  void put(Pieces... pieces) {
+  [[gnu::always_inline]] void put(Pieces... pieces) {
     char* at = out_.extend((pieces.size() + ...));
     ((at = place(pieces, at)), ...);
   }
@@ -92,6 +109,13 @@ class Writer {
 
  private:
   static char* place(Head head, char* at) { return head.put(at); }
+
+  template <class Bits>
+  static char* place(char lead, Bits bits, char* at) {
+    *at = lead;
+    std::memcpy(at + 1, &bits, sizeof bits);
+    return at + 1 + sizeof bits;
+  }
 
   static char* place(std::string_view bytes, char* at) {
     if (!bytes.empty()) std::memcpy(at, bytes.data(), bytes.size());
