@@ -112,14 +112,22 @@ std::vector<LatencyReport> compare_latencies(const Baseline& older, const Inspec
 
 std::vector<FlowReport> compare_flows(const Inspection* before, const Inspection& now) {
   const Interval interval(before, now);
-  std::map<std::array<std::string_view, 3>, Inspection::Flow> earlier;
-  for (const Inspection::Flow& each : before != nullptr ? all_of(before->flows) : std::span<const Inspection::Flow>())
-    earlier[{each.env, each.service, each.topic}] = each;
+  // Services of one name in two clusters count as one.
+  const auto sums_of = [](const Inspection* seen) {
+    std::map<std::array<std::string, 3>, Inspection::Flow> sums;
+    for (const Inspection::Flow& each : seen != nullptr ? all_of(seen->flows) : std::span<const Inspection::Flow>()) {
+      Inspection::Flow& sum = sums[{each.env, each.service, each.topic}];
+      sum.messages += each.messages;
+      sum.failures += each.failures;
+    }
+    return sums;
+  };
+  auto earlier = sums_of(before);
   std::vector<FlowReport> reports;
-  for (const Inspection::Flow& each : all_of(now.flows)) {
-    const Inspection::Flow& was = earlier[{each.env, each.service, each.topic}];
-    reports.push_back({each.env, each.service, each.topic, interval.rate(was.messages, each.messages),
-                       interval.rate(was.failures, each.failures)});
+  for (const auto& [key, sum] : sums_of(&now)) {
+    const Inspection::Flow& was = earlier[key];
+    reports.push_back(
+        {key[0], key[1], key[2], interval.rate(was.messages, sum.messages), interval.rate(was.failures, sum.failures)});
   }
   return reports;
 }

@@ -7,7 +7,11 @@ namespace {
 
 class MapMaker {
  public:
-  explicit MapMaker(const Members& members) : members_(members) {}
+  explicit MapMaker(const Members& members) : members_(members) {
+    for (const auto& [name, envs] : members.topics) {
+      if (is_pattern(name) && name.size() <= max_name_length) patterns_.push_back(name);
+    }
+  }
 
   void add_env(const EnvReport& env) {
     BusMap::Node& node = map.nodes[place_of("env", env.name)];
@@ -93,16 +97,19 @@ class MapMaker {
   const std::set<std::string>& subscribers_of(const std::string& topic) {
     const auto [entry, is_new] = subscribers_.try_emplace(topic);
     if (!is_new || topic.size() > max_name_length) return entry->second;
-    for (const auto& [pattern, envs] : members_.topics) {
-      if (pattern != topic && (!is_pattern(pattern) || pattern.size() > max_name_length || !matches(pattern, topic)))
-        continue;
-      entry->second.insert(envs.begin(), envs.end());
-      matched_.insert(pattern);
+    const auto add = [this, &envs = entry->second](const std::string& name) {
+      envs.insert(members_.topics.at(name).begin(), members_.topics.at(name).end());
+      matched_.insert(name);
+    };
+    if (members_.topics.contains(topic)) add(topic);
+    for (const std::string& pattern : patterns_) {
+      if (matches(pattern, topic)) add(pattern);
     }
     return entry->second;
   }
 
   const Members& members_;
+  std::vector<std::string> patterns_;
   std::map<std::pair<std::string, std::string>, std::size_t> places_;
   std::map<std::pair<std::size_t, std::size_t>, std::size_t> edges_;
   std::map<std::string, std::set<std::string>> subscribers_;

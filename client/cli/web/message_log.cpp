@@ -43,8 +43,15 @@ void MessageLog::show(Event event) {
   contents_.entries.push_back(std::move(entry));
 }
 
+void MessageLog::note_gap() {
+  const std::scoped_lock lock(mutex_);
+  contents_.gaps.erase(contents_.gaps.begin(), contents_.gaps.lower_bound(contents_.first));
+  contents_.gaps.insert(contents_.end());
+}
+
 void MessageLog::remark(std::string_view text) {
   constexpr std::size_t most_remarks = 16;
+  note_gap();
   const std::scoped_lock lock(mutex_);
   contents_.remarks.emplace_back(contents_.end(), printable(text));
   if (contents_.remarks.size() > most_remarks) contents_.remarks.pop_front();

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "tap/sink.hpp"
@@ -33,6 +34,7 @@ class MessageLog final : public Sink {
 
     std::deque<Entry> entries;
     std::uint64_t first = 1;
+    std::set<std::uint64_t> gaps;  ///< Something may be missing before each of these numbers.
     std::deque<std::pair<std::uint64_t, std::string>> remarks;  ///< The last few, each with the next event's number.
   };
 
@@ -40,6 +42,7 @@ class MessageLog final : public Sink {
 
   void show(Event event) override;
   void remark(std::string_view text) override;
+  void note_gap();
 
   [[nodiscard]] bool is_full() const { return bytes_ >= settings_.most_bytes; }
 

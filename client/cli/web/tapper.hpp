@@ -7,6 +7,7 @@
 #include "console.hpp"
 #include "tap/live.hpp"
 #include "thread.hpp"
+#include "web/message_log.hpp"
 
 namespace askbus::cli {
 
@@ -14,7 +15,7 @@ namespace askbus::cli {
 /// it.
 class Tapper {
  public:
-  Tapper(EnvOptions options, Sink& sink) : options_(std::move(options)), sink_(sink) {}
+  Tapper(EnvOptions options, MessageLog& log) : options_(std::move(options)), log_(log) {}
 
   /// For a few seconds more. Returns whether it has attached.
   bool keep_on() {
@@ -38,10 +39,11 @@ class Tapper {
 
  private:
   void tap(const std::stop_token& stop) {
+    log_.note_gap();
     try {
-      tap_live(options_, sink_, stop, [this] { is_attached_ = true; });
+      tap_live(options_, log_, stop, [this] { is_attached_ = true; });
     } catch (const std::exception& why) {
-      sink_.remark("cannot tap: " + describe(why));
+      log_.remark("cannot tap: " + describe(why));
       std::mutex mutex;  // The page would otherwise have it try several times a second.
       std::unique_lock lock(mutex);
       std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(2), [] { return false; });
@@ -51,7 +53,7 @@ class Tapper {
   }
 
   const EnvOptions options_;
-  Sink& sink_;
+  MessageLog& log_;
   std::atomic<bool> is_running_ = false;
   std::atomic<bool> is_attached_ = false;
   std::mutex mutex_;  // Guards the rest.

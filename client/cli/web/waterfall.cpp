@@ -41,51 +41,55 @@ std::string handler_of(const Event::Party& target) {
   return concat(target.env, target.path.starts_with("/user") ? target.path : "");
 }
 
-/// The messages that endpoints are at work on.
+/// The messages that endpoints have been given.
 class AtWork {
  public:
   void begin(const Event& event, std::uint64_t number) {
-    by_handler_[handler_of(event.to)].insert(number);
-    by_env_[event.to.env].insert(number);
-    if (event.kind == "ask") asks_[key_of(event)] = number;
+    last_in_env_[event.to.env] = number;
+    Endpoint& endpoint = by_handler_[handler_of(event.to)];
+    if (event.kind != "ask") return void(endpoint.last_send = number);
+    endpoint.open.insert(number);
+    asks_[key_of(event)] = number;
   }
 
   /// Returns the number of its ask, or 0.
   std::uint64_t end(const Event& event, const Log& log) {
     const auto ask = asks_.extract(key_of(event));
     if (!ask) return 0;
-    const Event::Party& target = log.at(ask.mapped()).to;
-    by_handler_[handler_of(target)].erase(ask.mapped());
-    by_env_[target.env].erase(ask.mapped());
-    last_ended_[handler_of(target)] = {ask.mapped(), event.time_us};
-    return ask.mapped();
+    Endpoint& endpoint = by_handler_[handler_of(log.at(ask.mapped()).to)];
+    endpoint.open.erase(ask.mapped());
+    endpoint.ended_us = event.time_us;
+    return endpoint.last_ended = ask.mapped();
   }
 
-  /// The oldest at that endpoint, or at its nearest ancestor that has any. Otherwise 0.
-  [[nodiscard]] std::uint64_t cause_at(const Event::Party& sender) const {
-    for (std::string name = concat(sender.env, sender.path);; name.resize(name.rfind('/'))) {
-      const auto found = by_handler_.find(name);
-      if (found != by_handler_.end() && !found->second.empty()) return *found->second.begin();
-      if (name.find('/') == std::string::npos) return 0;
+  /// The oldest open ask of its sender, or of the nearest ancestor that has any. Without a trace, nothing says when the
+  /// work on a send is over, so none is taken for a cause. Gives 0 if there is none.
+  [[nodiscard]] std::uint64_t cause_of(const Event& event, bool is_traced) const {
+    for (std::string name = concat(event.from.env, event.from.path);; name.resize(name.rfind('/'))) {
+      if (const auto found = by_handler_.find(name); found != by_handler_.end()) {
+        const Endpoint& endpoint = found->second;
+        if (!endpoint.open.empty()) return *endpoint.open.begin();
+        if (is_traced) return std::max(endpoint.last_send, endpoint.last_ended);
+        if (event.kind == "send" && event.time_us <= endpoint.ended_us + straggle_us && endpoint.last_ended != 0)
+          return endpoint.last_ended;
+      }
+      if (name.find('/') == std::string::npos) break;
     }
-  }
-
-  /// The ask that its sender has just answered, or 0.
-  [[nodiscard]] std::uint64_t cause_of_straggler(const Event& event) const {
-    const auto found = last_ended_.find(concat(event.from.env, event.from.path));
-    return found != last_ended_.end() && event.time_us <= found->second.second + straggle_us ? found->second.first : 0;
-  }
-
-  [[nodiscard]] std::uint64_t latest_in(std::string_view env) const {
-    const auto found = by_env_.find(env);
-    return found != by_env_.end() && !found->second.empty() ? *found->second.rbegin() : 0;
+    const auto last = last_in_env_.find(event.from.env);
+    return is_traced && last != last_in_env_.end() ? last->second : 0;
   }
 
  private:
-  std::map<std::string, std::set<std::uint64_t>> by_handler_;
-  std::map<std::string_view, std::set<std::uint64_t>> by_env_;
+  struct Endpoint {
+    std::set<std::uint64_t> open;
+    std::uint64_t last_send = 0;
+    std::uint64_t last_ended = 0;
+    std::uint64_t ended_us = 0;
+  };
+
+  std::map<std::string, Endpoint> by_handler_;
+  std::map<std::string_view, std::uint64_t> last_in_env_;
   std::map<AskKey, std::uint64_t> asks_;
-  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> last_ended_;  // By handler: its number, and when.
 };
 
 struct Branch {
@@ -94,14 +98,18 @@ struct Branch {
 };
 using Tree = std::map<std::uint64_t, Branch>;
 
-// Without a trace, nothing says when the work on a send is over, so none is taken for a cause.
+// Without a trace it keeps between two gaps, since an ask whose answer was missed would look open for ever.
 Tree grow(const Log& log, std::uint64_t root) {
   const std::string_view trace = log.at(root).trace();
+  const auto gap = log.gaps.upper_bound(root);
+  const std::uint64_t first =
+      std::max(root - std::min(lead_in, root - log.first), gap != log.gaps.begin() ? *std::prev(gap) : 0);
+  const std::uint64_t end = trace.empty() && gap != log.gaps.end() ? *gap : log.end();
   Tree tree{{root, {}}};
   AtWork at_work;
   std::size_t open_asks = log.at(root).kind == "ask" ? 1 : 0;
   std::uint64_t ended_us = 0;
-  for (std::uint64_t number = root - std::min(lead_in, root - log.first); number < log.end(); ++number) {
+  for (std::uint64_t number = first; number < end; ++number) {
     const Event& event = log.at(number);
     if (trace.empty() && open_asks == 0 && (ended_us == 0 || event.time_us > ended_us + straggle_us)) break;
     if (!trace.empty() && event.trace() != trace) continue;
@@ -111,15 +119,13 @@ Tree grow(const Log& log, std::uint64_t root) {
       --open_asks;
     }
     if (!is_posted(event)) continue;
-    std::uint64_t cause = at_work.cause_at(event.from);
-    if (cause == 0 && (event.kind == "send" || !trace.empty())) cause = at_work.cause_of_straggler(event);
-    if (cause == 0 && !trace.empty()) cause = at_work.latest_in(event.from.env);
-    if (const auto parent = tree.find(cause); parent != tree.end() && tree.size() < most_spans) {
+    if (const auto parent = tree.find(at_work.cause_of(event, !trace.empty()));
+        parent != tree.end() && tree.size() < most_spans) {
       parent->second.children.push_back(number);
       tree[number] = {};
       if (event.kind == "ask") ++open_asks;
     }
-    if (event.kind == "ask" || !trace.empty()) at_work.begin(event, number);
+    at_work.begin(event, number);
   }
   return tree;
 }

@@ -25,9 +25,11 @@ class OpenTelemetry final : public Interceptor {
   void on_post(Outgoing& message) override {
     Context context = RuntimeContext::GetCurrent();
     Carrier<Outgoing> carrier(message);
-    // Such as that of with_traceparent(), on a thread that has no span.
-    if (!opentelemetry::trace::GetSpan(context)->GetContext().IsValid())
-      context = Propagator().Extract(carrier, context);
+    // A header of with_traceparent() comes first, and one that is only inherited comes last.
+    const auto inherited = context.GetValue(inherited_key);
+    const bool is_inherited = opentelemetry::nostd::holds_alternative<std::uint64_t>(inherited) &&
+                              opentelemetry::nostd::get<std::uint64_t>(inherited) == trace_mark(message);
+    if (!is_inherited) context = Propagator().Extract(carrier, context);
     if (message.is_ask()) {
       const SpanPointer span = start(message.type(), SpanKind::kClient, context);
       if (span->IsRecording()) span->SetAttribute("askbus.target", view_of(message.target()));
@@ -44,7 +46,7 @@ class OpenTelemetry final : public Interceptor {
 
   void on_message(Incoming& message) override {
     const Carrier<Incoming> carrier(message);
-    Context context;
+    Context context(inherited_key, trace_mark(message));
     context = Propagator().Extract(carrier, context);
     context = BaggagePropagator().Extract(carrier, context);
     const SpanPointer span = start(message.type(), message.is_ask() ? SpanKind::kServer : SpanKind::kConsumer, context);
@@ -112,6 +114,12 @@ class OpenTelemetry final : public Interceptor {
     Message& message_;
   };
 
+  static constexpr const char* inherited_key = "askbus.inherited";
+
+  template <class Message>
+  static std::uint64_t trace_mark(const Message& message) {
+    return std::hash<std::string_view>()(message.header("traceparent"));
+  }
   static Text view_of(std::string_view text) { return {text.data(), text.size()}; }
   static Handling& handling_of(Incoming& message) {
     return *std::any_cast<std::shared_ptr<Handling>&>(message.state());

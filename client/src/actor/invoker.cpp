@@ -6,6 +6,7 @@
 #include "ask/exceptions.hpp"
 #include "ask/interception.hpp"
 #include "ask/mail.hpp"
+#include "same_text.hpp"
 
 namespace askbus::detail {
 namespace {
@@ -42,7 +43,7 @@ const Handler* find_handler(std::span<const Handler> handlers, const Payload& me
   for (const Handler& handler : handlers) {
     if (handler.type == nullptr) {
       for_any_type = &handler;
-    } else if (handler.type->name == message.name && handler.type->encode != nullptr) {
+    } else if (same_text(handler.type->name, message.name) && handler.type->encode != nullptr) {
       return &handler;
     }
   }

@@ -12,11 +12,11 @@ Duration time_on(const Stopwatch& stopwatch, const Cell& cell, TimePoint about_n
 }  // namespace
 
 // Every slow one is recorded, so such a sample stands for no other.
-void Stopwatch::record_whole_time(const Cell& cell, TimePoint about_now) const {
+[[gnu::noinline]] void Stopwatch::record_whole_time(const Cell& cell, TimePoint about_now) const {
   series->handler.add(time_on(*this, cell, about_now), about_now - began_roughly >= slow ? 1 : weight);
 }
 
-void Stopwatch::record_own_time(const Cell& cell, TimePoint about_now) const {
+[[gnu::noinline]] void Stopwatch::record_own_time(const Cell& cell, TimePoint about_now) const {
   series->slowest.offer(time_on(*this, cell, about_now) - waited, cell.path(), about_now);
 }
 

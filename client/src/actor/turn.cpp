@@ -60,13 +60,17 @@ void run_turn(Cell& cell, Lifecycle& life) {
   life.advance();
   if ((was_running && is_running()) || may_go_on()) {
     const Engine& engine = cell.runtime().engine();
-    TimePoint about_now = engine.rough_now();
+    const bool has_more_to_its_steps = cell.observer != nullptr || cell.runtime().intercepts();
+    CarriedTime& clock = this_thread().carried_time;
+    TimePoint about_now = clock.take();
+    if (about_now == TimePoint() || !was_running) about_now = engine.rough_now();
     for (TurnLimit limit(engine); run_next(cell, life, about_now);) {
-      const bool runs_hooks = !is_running();
+      const bool may_be_slow = !is_running() || has_more_to_its_steps;
       life.advance();
-      if (runs_hooks) about_now = engine.rough_now();
       if (!may_go_on() || limit.reached()) break;
+      if (may_be_slow) about_now = engine.rough_now();  // Or the next handler would be blamed.
     }
+    if (is_running() && !has_more_to_its_steps) clock.leave(about_now);
   }
   cell.activity.rest();
 }

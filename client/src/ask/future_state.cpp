@@ -38,17 +38,23 @@ void run_callback_on_pool(const std::shared_ptr<Runtime>& runtime, std::unique_p
 }
 
 /// What it posts then belongs to the same trace. It gets no reply channel, so no deadline or cancellation.
-std::unique_ptr<Job> as_part_of(const MessageContext& message, std::unique_ptr<Job> job) {
-  MessageContext context{.headers = message.headers};
+[[gnu::noinline]] std::unique_ptr<Job> as_part_of(const MessageContext& message, std::unique_ptr<Job> job) {
+  constexpr unsigned longest_chain = 32;  // A loop of callbacks must not keep its first message for ever.
+  Origin origin{.interception = message.origin ? message.origin->interception : nullptr,
+                .callbacks = message.origin ? message.origin->callbacks + 1 : 1};
+  if ((!message.headers && !origin.interception) || origin.callbacks > longest_chain) return job;
+  MessageContext context{.headers = message.headers, .origin = std::make_shared<const Origin>(std::move(origin))};
   if (message.headers && message.headers->first_sender)
     context.headers = std::make_shared<Headers>(Headers{message.headers->traceparent, message.headers->others});
-  if (message.origin && message.origin->interception)
-    context.origin = std::make_shared<const Origin>(Origin{.interception = message.origin->interception});
-  if (!context.headers && !context.origin) return job;
   return make_job([context = std::move(context), job = std::move(job)] {
     const Scoped in_message(current_turn().message, &context);
     const Interception::Scope intercepted(context.origin.get());
-    job->run();
+    try {
+      job->run();
+    } catch (...) {
+      Interception::note_failure(context.origin.get(), {ErrorCode::handler_failed, "a callback threw", true});
+      throw;
+    }
   });
 }
 

@@ -23,14 +23,18 @@ void Pending::start_ask(Self self, const std::shared_ptr<Recipient>& target, con
   const Duration usual = target->runtime().options().ask_timeout;
   ask.roughly_timed_ = !limit && !ask.inherited_ && usual >= too_long_for_a_tick_to_matter;
   const TimePoint now = ask.roughly_timed_ ? engine.rough_now() + engine.roughness() : engine.now();  // Never early.
-  thread_local constinit Sampler sampler;
+  // By type, more or less, so that a rare one is not lost among the rest.
+  thread_local constinit std::array<Sampler, 32> samplers;
+  const std::size_t mark =
+      message.name.empty() ? 0 : (message.name.size() * 7) + static_cast<unsigned char>(message.name.back());
+  Sampler& sampler = samplers[mark % samplers.size()];
   if (const std::uint32_t weight = sampler.pick(ask.roughly_timed_ ? now - engine.roughness() : now))
     ask.time_as_sample(message, weight);
   if (ask.inherited_) limit = handled->deadline() == never ? forever : handled->deadline() - now;
   ask.arm(self, now, limit.value_or(usual));
 }
 
-void Pending::time_as_sample(const Payload& message, std::uint32_t weight) {
+[[gnu::noinline]] void Pending::time_as_sample(const Payload& message, std::uint32_t weight) {
   if (target_->path().starts_with("/system/") || tried_members()) return;  // Nor is an attempt a wait of its own.
   waits_ = &runtime()->latencies().wait_for(caller_ ? caller_->latencies : nullptr, message);
   weight_ = weight;

@@ -28,6 +28,24 @@ class SpareRef {
 
 using Spares = std::array<SpareRef, 2>;
 
+/// The rough time at which a worker's turn has ended, for one that follows straight on. That saves reading the clock.
+class CarriedTime {
+ public:
+  /// The zero time if there is none.
+  TimePoint take() { return std::exchange(offered_, {}); }
+  void leave(TimePoint time) { left_ = time; }
+
+  /// For the pool, between any two pieces of work.
+  void pass_on(bool follows_at_once) {
+    offered_ = follows_at_once ? left_ : TimePoint();
+    left_ = {};
+  }
+
+ private:
+  TimePoint left_;
+  TimePoint offered_;
+};
+
 /// What kind of thread the caller is on.
 struct ThisThread {
   bool may_block = true;       ///< False on the pool, the system thread and the poll loop.
@@ -38,6 +56,7 @@ struct ThisThread {
   std::size_t worker = 0;
   Spares* spares = nullptr;  ///< Only a worker has any. It drops them when it runs out of work.
   IdleStrategy idle = {};
+  CarriedTime carried_time = {};
   WakeBatch* wake_batch = nullptr;
   std::uint32_t draws = 0;  ///< For sampling.
 

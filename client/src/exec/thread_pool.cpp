@@ -84,6 +84,7 @@ void ThreadPool::work(std::size_t index) {
       next_round = self.turns.get() + (next ? 2 : turns_between_rounds);
     }
     if (!next) next = pop(self);
+    this_thread().carried_time.pass_on(next && !is_round);
     if (work && !next) continue;
     if (work) execute(std::move(work));
     if (!next) next = take_offer();

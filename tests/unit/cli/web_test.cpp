@@ -66,6 +66,15 @@ TEST_F(LoggedMessages, WithoutATraceArePutDownToTheOldestAskOfTheirSender) {
   EXPECT_THAT(waterfall(99), IsEmpty());
 }
 
+TEST_F(LoggedMessages, AreNotPutDownToAnAskWhoseAnswerMayHaveBeenMissed) {
+  add("ask", "x", "shop/user/desk", "Before", 1);
+  log.note_gap();
+  add("ask", "x", "shop/user/desk", "After", 2);
+  add("ask", "shop/user/desk", "bank/user/till", "Pay", 1);
+  EXPECT_THAT(waterfall(1), ElementsAre("Before"));
+  EXPECT_THAT(waterfall(2), ElementsAre("After", " Pay"));
+}
+
 TEST_F(LoggedMessages, WithATraceKeepToItAndTheirAnswersHaveItToo) {
   add("ask", "x", "shop/user/desk", "First", 1, one_trace);
   add("ask", "y", "shop/user/desk", "Second", 1, other_trace);

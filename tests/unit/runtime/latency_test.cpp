@@ -113,7 +113,11 @@ TEST(Latencies, PutAStallDownToTheChildThatHadItAndNotToThoseWhoWaited) {
   EXPECT_THAT(waiter.slowest, testing::Optional(FieldsAre(0ms, "/user/parent", testing::_)));
   EXPECT_THAT(series(env, "", "test.Work").wait.percentile(0.9), is_about(800ms));
 
-  env.advance(61s);
+  env.advance(55s);
+  parent.ask(Work{300ms}).get();
+  env.advance(10s);
+  EXPECT_THAT(series(env, "Child", "test.Work").slowest, testing::Optional(FieldsAre(300ms, testing::_, 10s)));
+  env.advance(51s);
   EXPECT_FALSE(series(env, "Child", "test.Work").slowest);
 }
 
@@ -213,6 +217,31 @@ TEST(ACallback, PassesOnTheTraceOfTheHandlerThatSetItAndNoOtherHeader) {
   testkit::TestEnv env;
   const RpcEndpointRef tracer = env.setup_endpoint<Tracer>("tracer");
   EXPECT_EQ(tracer.with_traceparent("trace").with_header("tenant", "acme").ask(Trace{true}).get(), "trace/");
+}
+
+struct Poller : RpcEndpoint {
+  using Handles = Messages<Trace>;
+  explicit Poller(std::vector<std::string>* its_seen) : seen(*its_seen) {}
+
+  std::string receive_and_reply(Trace request) {
+    if (request.goes_on) poll();
+    seen.emplace_back(traceparent());
+    return {};
+  }
+  void poll() {
+    if (seen.size() < 100) self().ask(Trace{}).then([this](const Result<std::string>& /*reply*/) { poll(); });
+  }
+
+  std::vector<std::string>& seen;
+};
+
+TEST(ACallback, InAnEndlessLoopLetsGoOfItsFirstMessage) {
+  std::vector<std::string> seen;
+  testkit::TestEnv env;
+  env.setup_endpoint<Poller>("poller", &seen).with_traceparent("trace").ask(Trace{true}).get();
+  env.run();
+  EXPECT_EQ(seen.at(30), "trace");
+  EXPECT_EQ(seen.back(), "");
 }
 
 }  // namespace

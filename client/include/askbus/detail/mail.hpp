@@ -74,6 +74,8 @@ struct Origin {
   std::shared_ptr<PoolSlot> slot = {};
   std::shared_ptr<Interception> interception = {};
   std::shared_ptr<void> receipt = {};  ///< That of a send to an entity.
+
+  unsigned callbacks = 0;  ///< For a callback: how many lie between it and the handler, with itself.
 };
 
 /// What goes with a message into its handler. A copy stands for the message after the handler has returned.
@@ -117,8 +119,8 @@ class Mail : public QueueNode<Mail>, public Pooled {
   /// Its bytes slow senders, and never get mail refused: it is in memory already, and its sender may be unable to wait.
   bool local = false;
 
-  // When it was posted, if it is a sample, and for how many it stands.
-  std::uint8_t stamp_weight = 0;
+  // When it was posted, if it is a sample. With a rank of 1 it stands for itself, and with each more for twice as many.
+  std::uint8_t stamp_rank = 0;
   std::uint64_t stamp : 48 = 0;
 };
 

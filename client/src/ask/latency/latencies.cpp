@@ -47,7 +47,8 @@ AtomicHistogram& Latencies::wait_for(const ClassLatencies* caller, const Payload
   const std::string local_name = is_local ? without_unnamed_namespaces(ask.name) : "";
   const std::scoped_lock lock(mutex_);
   if (!is_raw) return series(its_class, is_local ? local_name : ask.name).wait;
-  if (caller != nullptr && caller->takes_any_type) return series(its_class, "*").wait;
+  if ((caller != nullptr && caller->takes_any_type) || ask.name.size() > max_name_length)
+    return series(its_class, "*").wait;
   const auto types = series_.find(its_class);
   const bool is_known = types != series_.end() && types->second.contains(ask.name);
   return series(its_class, is_known || raw_types_++ < most_raw_types ? ask.name : "*").wait;

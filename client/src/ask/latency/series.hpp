@@ -13,7 +13,7 @@ namespace askbus::detail {
 /// Any thread may call it.
 class AtomicHistogram {
  public:
-  void add(Duration time, std::uint32_t weight) {
+  [[gnu::noinline]] void add(Duration time, std::uint32_t weight) {
     counts_.at(Histogram::bucket_of(time)).fetch_add(weight, std::memory_order_relaxed);
     seconds_.fetch_add(std::chrono::duration<double>(time).count() * weight, std::memory_order_relaxed);
   }
@@ -33,24 +33,22 @@ class AtomicHistogram {
 class SlowestHandler {
  public:
   void offer(Duration time, const std::string& path, TimePoint now) {
-    if (time <= bar_.get() && now < bar_until_.get()) return;
+    const auto period = period_of(now);
+    if (time <= bar_.get() && period == period_.get()) return;
     const std::scoped_lock lock(mutex_);
-    if (now >= bar_until_.get()) {
-      earlier_ = std::exchange(latest_, {});
-      bar_until_.set(now + period);
-    }
-    if (latest_.path.empty() || time > latest_.time) latest_ = {time, path, now};
-    bar_.set(latest_.time);
+    std::erase_if(entries_, [&](const Entry& each) { return each.time <= time || now - each.at >= memory; });
+    if (entries_.empty() || period_of(entries_.back().at) != period) entries_.push_back({time, path, now});
+    bar_.set(entries_.back().time);
+    period_.set(period);
   }
 
   [[nodiscard]] std::optional<Inspection::Slowest> read(TimePoint now) const {
     const std::scoped_lock lock(mutex_);
-    const auto is_recent = [now](const Entry& each) { return !each.path.empty() && now - each.at < period; };
-    const Entry& worst = is_recent(earlier_) && earlier_.time > latest_.time ? earlier_ : latest_;
-    if (!is_recent(worst)) return std::nullopt;
+    const auto worst = std::ranges::find_if(entries_, [now](const Entry& each) { return now - each.at < memory; });
+    if (worst == entries_.end()) return std::nullopt;
     return Inspection::Slowest{
-        worst.time, worst.path,
-        std::chrono::duration_cast<std::chrono::milliseconds>(std::max(now - worst.at, Duration()))};
+        worst->time, worst->path,
+        std::chrono::duration_cast<std::chrono::milliseconds>(std::max(now - worst->at, Duration()))};
   }
 
  private:
@@ -59,12 +57,15 @@ class SlowestHandler {
     std::string path;
     TimePoint at;
   };
-  static constexpr Duration period = std::chrono::minutes(1);
+  static constexpr Duration memory = std::chrono::minutes(1);
+  static constexpr Duration period_length = std::chrono::seconds(2);
 
-  RelaxedAtomic<Duration> bar_;
-  RelaxedAtomic<TimePoint> bar_until_;
+  static std::int64_t period_of(TimePoint time) { return time.time_since_epoch() / period_length; }
+
+  RelaxedAtomic<Duration> bar_{Duration::min()};
+  RelaxedAtomic<std::int64_t> period_;
   mutable std::mutex mutex_;
-  Entry latest_, earlier_;
+  std::vector<Entry> entries_;  // One for a period at most, and each slower than all after it.
 };
 
 /// What is measured for one endpoint class and message type.

@@ -294,7 +294,7 @@ ShardMap::Owner EntityRouter::owner_for(const Lane& lane, std::uint64_t hash) co
 
 bool EntityRouter::may_leave(const Lane& lane, const ShardMap::Owner& owner) const {
   if (!owner.host || lane.is_being_posted) return false;
-  if (owner.token == lane.token + entities::draining) return true;  // What is under way is in its inbox.
+  if (owner.token == (lane.token | entities::draining)) return true;  // What is under way is in its inbox.
   const bool was_turned_away = lane.retry_at != TimePoint();
   if (lane.under_way > 0) return owner.token == lane.token && !was_turned_away;
   return !was_turned_away || owner.token != lane.token || runtime_->now() >= lane.retry_at;
