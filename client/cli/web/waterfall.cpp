@@ -1,6 +1,7 @@
 #include "web/waterfall.hpp"
 
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace askbus::cli {
@@ -143,8 +144,7 @@ Waterfall waterfall_of(const Log& log, std::uint64_t number) {
     const Branch& branch = tree.at(next);
     waterfall.spans.push_back({row_of(log, next, true), std::nullopt, depth});
     if (branch.answer != 0) waterfall.spans.back().answer = row_of(log, branch.answer, true);
-    for (auto child = branch.children.rbegin(); child != branch.children.rend(); ++child)
-      due.emplace_back(*child, depth + 1);
+    for (const std::uint64_t child : std::views::reverse(branch.children)) due.emplace_back(child, depth + 1);
   }
   return waterfall;
 }

@@ -174,7 +174,7 @@ void ShardHost::open(std::size_t index, std::uint64_t token, const std::shared_p
 
 void ShardHost::pause(std::size_t index) {
   const std::scoped_lock lock(shards_[index].mutex);
-  shards_[index].pause.emplace();
+  shards_[index].pause = Pause();
 }
 
 void ShardHost::unpause(std::size_t index) {

@@ -74,17 +74,22 @@ ShardKeeper::Plan ShardKeeper::plan(const Store::Topology& topology, const std::
       slot.stage_ends = {};
       shards_->open(shard, slot.token, lease);
     }
-    const bool is_out_of_reach = now - reachable_at_ > longest_out_of_reach;
-    if (is_out_of_reach && slot.stage == Stage::serving && !is_wanted) {
-      slot.stage_ends = {};
-      if (shards_->is_pinned(shard)) lease->end();
-      if (lease->has_ended()) return {};
+    if (!is_wanted && is_held_out_of_reach(shard, now)) {
+      lease->end();
+      return {};
     }
     // The last host keeps all until it has left, since its entities may have to ask any of the others.
     if (is_leaving && topology.offers.empty()) continue;
     plan_move(shard, is_wanted, is_leaving, now, plan);
   }
   return plan;
+}
+
+// One that no entity holds is tried again at once.
+bool ShardKeeper::is_held_out_of_reach(std::size_t shard, Duration now) {
+  if (now - reachable_at_ <= longest_out_of_reach || slots_[shard].stage != Stage::serving) return false;
+  slots_[shard].stage_ends = {};
+  return shards_->is_pinned(shard);
 }
 
 void ShardKeeper::plan_move(std::size_t shard, bool is_wanted, bool is_leaving, Duration now, Plan& plan) {

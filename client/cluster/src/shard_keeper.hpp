@@ -63,6 +63,7 @@ class ShardKeeper {
   };
 
   Plan plan(const Store::Topology& topology, const std::shared_ptr<Lease>& lease, bool is_leaving, Duration now);
+  bool is_held_out_of_reach(std::size_t shard, Duration now);
   void plan_move(std::size_t shard, bool is_wanted, bool is_leaving, Duration now, Plan& plan);
   void close(std::size_t shard);
 

@@ -59,6 +59,14 @@ struct SessionInfo {
   ASKBUS_FIELDS(env, incarnation, route);
 };
 
+/// The handler that took longest in the last minute, not counting its waits for asks.
+struct SlowestCall {
+  std::chrono::nanoseconds time{};
+  std::string path;
+  std::chrono::milliseconds age{};
+  ASKBUS_FIELDS(time, path, age);
+};
+
 struct Inspection {
   /// A type in an endpoint's `Handles`.
   struct Handled {
@@ -122,14 +130,6 @@ struct Inspection {
     ASKBUS_FIELDS(service, singleton, shard_count, shards, active, trouble);
   };
 
-  /// The handler that took longest in the last minute, not counting its waits for asks.
-  struct Slowest {
-    std::chrono::nanoseconds time{};
-    std::string path;
-    std::chrono::milliseconds age{};
-    ASKBUS_FIELDS(time, path, age);
-  };
-
   /// Since the env's start. Above about a thousand messages a second the counts are estimates.
   struct Latency {
     std::string endpoint_class;  ///< Empty for the application's own threads.
@@ -137,7 +137,7 @@ struct Inspection {
     Histogram inbox;
     Histogram handler;  ///< Until it has returned, or its coroutine or Responder has answered.
     Histogram wait;     ///< Of the asks of this type that the class has made.
-    std::optional<Slowest> slowest;
+    std::optional<SlowestCall> slowest;
     ASKBUS_FIELDS(endpoint_class, type, inbox, handler, wait, slowest);
   };
 

@@ -42,13 +42,12 @@ class SlowestHandler {
     period_.set(period);
   }
 
-  [[nodiscard]] std::optional<Inspection::Slowest> read(TimePoint now) const {
+  [[nodiscard]] std::optional<SlowestCall> read(TimePoint now) const {
     const std::scoped_lock lock(mutex_);
     const auto worst = std::ranges::find_if(entries_, [now](const Entry& each) { return now - each.at < memory; });
     if (worst == entries_.end()) return std::nullopt;
-    return Inspection::Slowest{
-        worst->time, worst->path,
-        std::chrono::duration_cast<std::chrono::milliseconds>(std::max(now - worst->at, Duration()))};
+    return SlowestCall{worst->time, worst->path,
+                       std::chrono::duration_cast<std::chrono::milliseconds>(std::max(now - worst->at, Duration()))};
   }
 
  private:
