@@ -117,8 +117,9 @@ def test_messages_are_filtered_and_paused_and_an_ask_opens_its_waterfall(bus, op
 
 
 def test_a_capture_shows_the_same(bus, open_page, tmp_path):
+    tap = bus.start("askbus", "tap", "--count", "300", "--type", "shop.*", "--record", tmp_path / "capture")
     bus.start_shop()
-    assert bus.run("tap", "--count", "300", "--record", tmp_path / "capture").returncode == 0
+    assert tap.wait() == 0
     bus.broker.kill()
     page = open_page("--read", tmp_path / "capture")
     page.shows(".edge", "orders-1 → stock")
@@ -130,7 +131,7 @@ def test_a_capture_shows_the_same(bus, open_page, tmp_path):
         page.shows("#notes", f"{count} messages")
         page.click("#more")
     page.shows("#notes", "300 messages")
-    page.click("#rows tr:nth-child(n+50)", "is paid")
+    page.click("#rows tr", "is paid")
     page.shows(".span[data-depth='1']", "shop.Charge")
 
 
@@ -143,9 +144,11 @@ def test_what_peers_write_stays_text(bus, open_page):
         page.shows("#notes", "Tapping")
         client.select("askbus://<b>/user/<i>").with_header("secret", "hunter2").ask(MARKUP, {MARKUP: 2**63 - 1})
         client.select("askbus://<b>/user/<u>").send(MARKUP, 1)
+        page.shows("#rows tr", "dead_letter")
         page.click("#rows tr", "reply")
         assert "hunter2" not in page.shows(".bodies", MARKUP, str(2**63 - 1), "secret")
         page.click("#map-tab")
+        page.shows(".edge", "client → <b>")
         page.click(".node", "client")
         page.shows("#env-view tr", "not_found", MARKUP)
         page.click("#env-view a", "<b>")
