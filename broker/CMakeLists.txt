@@ -1,4 +1,4 @@
-askbus_library(broker src/broker.cpp src/directory.cpp src/groups.cpp src/listing_table.cpp src/news_feed.cpp
+askbus_library(broker src/block_store.cpp src/broker.cpp src/directory.cpp src/groups.cpp src/listing_table.cpp src/news_feed.cpp
                src/shortcut_grants.cpp)
 askbus_public_headers(broker include)
 target_link_libraries(askbus_broker PUBLIC askbus::common PRIVATE askbus::net)

@@ -3,6 +3,7 @@ askbus_library(common
   src/address.cpp
   src/cpu_budget.cpp
   src/error.cpp
+  src/flow/block_ledger.cpp
   src/flow/window.cpp
   src/keys/key_file.cpp
   src/keys/rules.cpp

@@ -4,10 +4,12 @@
 #include <mutex>
 #include <thread>
 
+#include "block_store.hpp"
 #include "cpu_budget.hpp"
 #include "directory.hpp"
 #include "names.hpp"
 #include "net/listener.hpp"
+#include "net/message.hpp"
 #include "settings.hpp"
 #include "thread.hpp"
 
@@ -101,7 +103,20 @@ class Broker::Server final : net::Listener::Handler {
     directory_.on_closed(link, on_purpose, now_, now_ - env.heard);
   }
 
+  void on_forgotten(LinkId link) override { blocks_.forget(link); }
+
+  void take_copy(LinkId link, const wire::Copy& copy, std::string_view payload) try {
+    if (std::optional<wire::Buffer> frame = blocks_.expand(link, copy, payload)) {
+      listener_.take_as_from(link, net::to_message(std::move(*frame)));
+    } else if (copy.length > 0) {
+      ++loop_.meter.frames_dropped;
+    }
+  } catch (const Error& why) {
+    listener_.expel(link, {ErrorCode::bad_message, concat("malformed frame: ", why.what())});
+  }
+
   void on_frame(LinkId link, const wire::Frame& frame, zmq::message_t& whole) override {
+    if (const auto* copy = frame.as<wire::Copy>()) return take_copy(link, *copy, frame.payload);
     if (!frame.payload.empty() || frame.as<wire::Locate>() != nullptr) last_work_ = now_;
     const std::optional<LinkId> target = directory_.on_frame(link, frame, now_);
     if (!target && frame.as<wire::SessionHeader>() != nullptr) ++loop_.meter.frames_unroutable;
@@ -121,6 +136,7 @@ class Broker::Server final : net::Listener::Handler {
   net::EventLoop loop_;
   net::Listener listener_;
   broker::Directory directory_;
+  broker::BlockStore blocks_;
   std::mutex mutex_;  // For handing rules to the thread.
   std::condition_variable rules_taken_;
   Rules new_rules_;

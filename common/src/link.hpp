@@ -8,6 +8,7 @@
 #include "flow/link_queue.hpp"
 #include "keys/rules.hpp"
 #include "wire/frame.hpp"
+#include "wire/shared_span.hpp"
 
 namespace askbus {
 
@@ -79,6 +80,12 @@ class LinkDriver {
 
   /// Never blocks. A frame that cannot go is dropped.
   virtual void send(LinkId link, const wire::Header& header, std::string_view payload) = 0;
+
+  /// The same for a payload that ends in what other sessions send too.
+  virtual void send_shared(LinkId link, const wire::Header& header, std::string_view own,
+                           const wire::SharedSpan& shared) {
+    send(link, header, own.empty() ? shared.bytes : wire::join(own, shared.bytes).view());
+  }
 };
 
 /// The driver of links to addresses.

@@ -128,7 +128,7 @@ class Side final : Session::Wire {
 
   [[nodiscard]] bool vouches(LinkId /*route*/) const override { return world_.vouched; }
 
-  void transmit(LinkId route, Header header, std::string_view envelopes) override {
+  void transmit(LinkId route, Header header, std::string_view envelopes, const wire::SharedSpan& /*shared*/) override {
     require(header.ack <= accepted_, "only what was accepted is acknowledged");
     require(envelopes.empty() || (header.peer_token != 0 && envelopes == label(token_, header.sequence)),
             "envelopes go in an open session, under their own number");

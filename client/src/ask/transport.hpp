@@ -3,6 +3,7 @@
 #include <askbus/inspection.hpp>
 
 #include <functional>
+#include <span>
 
 #include "ask/recipient.hpp"
 #include "link.hpp"
@@ -40,6 +41,8 @@ class Channel {
   virtual void send(std::uint64_t number, std::string_view path, const Payload& message,
                     const SendContext& context) = 0;
 
+  /// Whatever the path.
+  [[nodiscard]] virtual bool has_room_for_all() const = 0;
   [[nodiscard]] virtual bool has_room(std::string_view path) const = 0;
   [[nodiscard]] virtual Pressure pressure(std::string_view path) const = 0;
   virtual void tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter) = 0;
@@ -49,6 +52,18 @@ class Channel {
 
   /// When it was last known to be alive, or `never` while a link vouches for it.
   [[nodiscard]] virtual TimePoint silent_since() const = 0;
+};
+
+/// Sends on many channels at the cost of one. An env has one, for one thread at a time.
+class Multicast {
+ public:
+  virtual ~Multicast() = default;
+
+  virtual void set_audience(std::span<const std::shared_ptr<Channel>> channels) = 0;
+
+  /// As each channel's. Returns false, and does nothing, if they must be called one by one for now.
+  virtual bool send(std::uint64_t number, std::string_view path, const Payload& message,
+                    const SendContext& context) = 0;
 };
 
 /// An env's links to its brokers. It belongs to the poll loop.
@@ -99,6 +114,7 @@ class Transport {
   /// Only before the poll loop starts. The listener must outlast that.
   virtual void add_listener(TransportListener& listener) = 0;
   virtual BrokerLinks& broker_links() = 0;
+  virtual Multicast& multicast() = 0;
 
   /// The endpoint that a ref names.
   virtual std::shared_ptr<Recipient> bind(const EnvId& env, std::string path, std::uint64_t uid) = 0;

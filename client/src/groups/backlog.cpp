@@ -3,7 +3,15 @@
 namespace askbus::detail {
 namespace {
 
-bool is_kept(const Backlog::Entry& entry) { return entry.publication != nullptr; }
+bool is_kept(const Backlog::Entry& entry) { return entry.publication || entry.burst; }
+
+void hold(PublisherState& state, const Publication& publication) {
+  if (publication.backlogs++ == 0) state.backlog_bytes += publication.size();
+}
+
+void release(PublisherState& state, const Publication& publication) {
+  if (--publication.backlogs == 0) state.backlog_bytes -= publication.size();
+}
 
 }  // namespace
 
@@ -11,6 +19,16 @@ void Backlog::add(std::shared_ptr<const Publication> publication) {
   queue_missed();
   keep(*publication);
   entries_.push_back({.number = publication->number, .publication = std::move(publication)});
+}
+
+void Backlog::add_sent(const std::shared_ptr<const Burst>& burst) {
+  entries_.push_back({.number = burst->publications.back()->number, .burst = burst});
+  last_sent_ = entries_.back().number;
+  ++sent_;
+  bytes_ += burst->bytes;
+  more_in_bursts_ += burst->publications.size() - 1;
+  if (burst->backlogs++ > 0) return;
+  for (const auto& each : burst->publications) hold(state_, *each);
 }
 
 bool Backlog::insert(std::shared_ptr<const Publication> publication) {
@@ -64,15 +82,18 @@ void Backlog::mark_sent() {
 
 void Backlog::accept(std::uint64_t number) {
   for (; sent_ > 0 && entries_.front().number <= number; --sent_) {
-    if (is_kept(entries_.front())) let_go(*entries_.front().publication);
+    if (entries_.front().publication) let_go(*entries_.front().publication);
+    if (entries_.front().burst) let_go(*entries_.front().burst);
     entries_.pop_front();
   }
+  last_accepted_ = std::max(last_accepted_, number);
   if (number >= last_in_doubt_) in_doubt_since_ = never;
   release_gates();
 }
 
 // Later ones may have gone, so its count needs a new number.
 void Backlog::refuse(std::uint64_t number, const Error& why) {
+  split_bursts();
   const auto entry = std::ranges::lower_bound(entries_, number, {}, &Entry::number);
   if (entry == entries_.end() || entry->number != number || !is_kept(*entry)) return;
   count(missed_, {.number = ++state_.last_number, .topic = entry->publication->topic, .count = 1});
@@ -84,6 +105,7 @@ void Backlog::refuse(std::uint64_t number, const Error& why) {
 }
 
 void Backlog::rewind(std::uint64_t last_that_may_have_run, TimePoint now) {
+  split_bursts();
   sent_ = 0;
   unsent_bytes_ = bytes_;
   last_in_doubt_ = std::max(last_in_doubt_, last_that_may_have_run);
@@ -126,6 +148,7 @@ void Backlog::forget_doubts(TimePoint if_older_than) {
 }
 
 std::vector<Gap> Backlog::take_gaps() {
+  split_bursts();
   sort_in_earlier();
   queue_missed();
   Counts summed;
@@ -183,12 +206,40 @@ void Backlog::queue_missed() {
 void Backlog::keep(const Publication& publication) {
   bytes_ += publication.size();
   unsent_bytes_ += publication.size();
-  if (publication.backlogs++ == 0) state_.backlog_bytes += publication.size();
+  hold(state_, publication);
 }
 
 void Backlog::let_go(const Publication& publication) {
   bytes_ -= publication.size();
-  if (--publication.backlogs == 0) state_.backlog_bytes -= publication.size();
+  release(state_, publication);
+}
+
+void Backlog::let_go(const Burst& burst) {
+  bytes_ -= burst.bytes;
+  more_in_bursts_ -= burst.publications.size() - 1;
+  if (--burst.backlogs > 0) return;
+  for (const auto& each : burst.publications) release(state_, *each);
+}
+
+// Before anything is done with single publications that have been sent.
+void Backlog::split_bursts() {
+  if (std::ranges::none_of(entries_, [](const Entry& entry) { return entry.burst != nullptr; })) return;
+  decltype(entries_) split;
+  for (Entry& entry : entries_) {
+    if (!entry.burst) {
+      split.push_back(std::move(entry));
+      continue;
+    }
+    for (const auto& each : entry.burst->publications) {
+      if (each->number <= last_accepted_) continue;
+      split.push_back({.number = each->number, .publication = each});
+      bytes_ += each->size();
+      hold(state_, *each);
+    }
+    let_go(*entry.burst);
+  }
+  sent_ += split.size() - entries_.size();
+  entries_ = std::move(split);
 }
 
 void Backlog::drop(const std::shared_ptr<const Publication>& publication, const Error& why) {

@@ -18,11 +18,16 @@ class Backlog {
     // Without one, it stands for `count` that were missed, or if that is 0 for an unknown number.
     std::shared_ptr<TopicState> topic = {};
     std::uint64_t count = 0;
+
+    std::shared_ptr<const Burst> burst = {};  ///< In place of both, with the number of its last. It has been sent.
   };
 
   Backlog(PublisherState& state, EnvId env) : state_(state), env_(std::move(env)) {}
 
   void add(std::shared_ptr<const Publication> publication);
+
+  /// Only while is_all_sent().
+  void add_sent(const std::shared_ptr<const Burst>& burst);
 
   /// Puts an earlier one in its place. Returns false if a later one has been sent.
   bool insert(std::shared_ptr<const Publication> publication);
@@ -60,7 +65,8 @@ class Backlog {
   [[nodiscard]] bool has_sent() const { return sent_ > 0; }
   [[nodiscard]] std::uint64_t last_sent() const { return last_sent_; }
   [[nodiscard]] bool has_unsent() const { return sent_ < entries_.size() || !earlier_.empty(); }
-  [[nodiscard]] std::size_t size() const { return entries_.size(); }
+  [[nodiscard]] bool is_all_sent() const { return !has_unsent() && missed_.empty(); }
+  [[nodiscard]] std::size_t size() const { return entries_.size() + more_in_bursts_; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   [[nodiscard]] std::size_t unsent_bytes() const { return unsent_bytes_; }
 
@@ -74,6 +80,8 @@ class Backlog {
   void queue_missed();
   void keep(const Publication& publication);
   void let_go(const Publication& publication);
+  void let_go(const Burst& burst);
+  void split_bursts();
   void drop(const std::shared_ptr<const Publication>& publication, const Error& why);
   void release_gates();
 
@@ -83,6 +91,8 @@ class Backlog {
   std::vector<Entry> earlier_;  // They belong among those, and are sorted in all at once.
   Counts missed_;               // They come after the entries.
   std::size_t sent_ = 0;
+  std::size_t more_in_bursts_ = 0;   // Than one for each.
+  std::uint64_t last_accepted_ = 0;  // It may lie within a burst.
   std::size_t bytes_ = 0;
   std::size_t unsent_bytes_ = 0;
   std::uint64_t last_sent_ = 0;  // In any session.

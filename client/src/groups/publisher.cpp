@@ -34,7 +34,7 @@ bool Publisher::publish(TopicState& topic, EncodedMessage post) {
   const auto publication = std::allocate_shared<Publication>(PoolAllocator<char>(), std::move(post), topic.share());
   std::optional<Error> refusal;
   bool crowded = false;
-  state_.locked([&] {
+  state_.locked_in_burst([&] {
     if (closed_) return void(refusal = closed_);
     const TimePoint now = publication->time = state_.runtime.engine().rough_now();
     // The numbers just below are for the topic's retained values, should a late subscriber need them before this.
@@ -49,10 +49,8 @@ bool Publisher::publish(TopicState& topic, EncodedMessage post) {
     }
     renew_lease(now);
     now < lease_ends_ ? void(topic.last_forgotten = now) : keep_unconfirmed(publication);
-    for (RemoteSubscriber* const remote : topic.remotes) {
-      if (auto why = remote->post(publication, now)) refusal = std::move(why);
-    }
-    crowded = full_remote(topic) != nullptr;
+    refusal = audience_.post(publication, now);
+    crowded = audience_.full_remote(topic) != nullptr;
   });
   if (!refusal) return crowded;
   if (refusal->code() == ErrorCode::overloaded) throw Error(*refusal);
@@ -87,8 +85,8 @@ void Publisher::confirmed(TimePoint time) {
 
 std::optional<Pressure> Publisher::obstacle(const TopicState& topic) {
   std::optional<Pressure> pressure;
-  state_.locked([&] {
-    if (const RemoteSubscriber* const full = full_remote(topic)) pressure = full->pressure(topic);
+  state_.locked_in_burst([&] {
+    if (const RemoteSubscriber* const full = audience_.full_remote(topic)) pressure = full->pressure(topic);
   });
   return pressure;
 }
@@ -96,7 +94,7 @@ std::optional<Pressure> Publisher::obstacle(const TopicState& topic) {
 bool Publisher::tell_when_room(const TopicState& topic, const std::shared_ptr<Pending>& waiter) {
   bool waits = false;
   state_.locked([&] {
-    RemoteSubscriber* const full = full_remote(topic);
+    RemoteSubscriber* const full = audience_.full_remote(topic);
     waits = full != nullptr;
     if (auto channel = waits ? full->tell_when_room(waiter) : nullptr)
       state_.put_off([channel = std::move(channel), &topic, &waiter] { channel->tell_when_room(topic.path, waiter); });
@@ -134,15 +132,6 @@ RemoteSubscriber& Publisher::remote_for(const GroupMember& member) {
     if (each != entry) each->second->supersede();
   }
   return *(entry->second = std::make_shared<RemoteSubscriber>(state_, member));
-}
-
-// It asks them all, so that the waits for several that have stopped run side by side.
-RemoteSubscriber* Publisher::full_remote(const TopicState& topic) {
-  RemoteSubscriber* full = nullptr;
-  for (RemoteSubscriber* const remote : topic.remotes) {
-    if (!remote->has_room(topic)) full = remote;
-  }
-  return full;
 }
 
 void Publisher::renew_lease(TimePoint now) {

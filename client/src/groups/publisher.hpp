@@ -1,6 +1,6 @@
 #pragma once
 
-#include "groups/remote_subscriber.hpp"
+#include "groups/audience.hpp"
 
 namespace askbus::detail {
 
@@ -11,7 +11,7 @@ namespace askbus::detail {
 class Publisher : public std::enable_shared_from_this<Publisher> {
  public:
   explicit Publisher(std::shared_ptr<Registrar> registrar)
-      : state_(std::move(registrar), [this](bool soon) { plan_tick(soon); }) {}
+      : state_(std::move(registrar), [this](bool soon) { plan_tick(soon); }, [this] { audience_.end_burst(); }) {}
 
   void listed(TopicState& topic, const std::vector<GroupMember>& members);
   void expelled(const std::vector<GroupMember>& members);
@@ -47,7 +47,6 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   using Run = std::pair<std::string, std::uint64_t>;  // An env's name and incarnation.
 
   RemoteSubscriber& remote_for(const GroupMember& member);
-  static RemoteSubscriber* full_remote(const TopicState& topic);
   void renew_lease(TimePoint now);
   void keep_unconfirmed(std::shared_ptr<const Publication> publication);
   void forget_oldest();
@@ -58,6 +57,7 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
 
   PublisherState state_;  // Its mutex guards the rest.
   std::map<Run, std::shared_ptr<RemoteSubscriber>> remotes_;
+  Audience audience_{state_};
   std::optional<Error> closed_;
   TimePoint next_tick_ = never;
 

@@ -30,7 +30,7 @@ struct TopicState {
   GroupView& view;
   const std::string& path;
   std::map<const RemoteSubscriber*, Attachment> attachments = {};
-  std::vector<RemoteSubscriber*> remotes = {};
+  std::vector<RemoteSubscriber*> remotes = {};  ///< By env, so that topics with the same have equal lists.
 
   /// For an env that is listed late. The oldest is first.
   std::list<std::shared_ptr<const Publication>> unconfirmed = {};
@@ -62,15 +62,32 @@ struct Publication {
   [[nodiscard]] std::size_t size() const { return post.body().size() + post.type().size() + overhead; }
 };
 
+/// Publications in a row that have gone to the same envs, whose backlogs keep them as one.
+struct Burst {
+  std::vector<std::shared_ptr<const Publication>> publications;
+  std::size_t bytes = 0;
+  mutable std::size_t backlogs = 0;  ///< That have it. Together they count as one for its publications.
+};
+
 class PublisherState {
  public:
   /// `on_trouble` is called under the mutex when a RemoteSubscriber needs ticks, `soon` if it holds anybody up.
-  PublisherState(std::shared_ptr<Registrar> registrar, std::function<void(bool soon)> on_trouble)
-      : registrar(std::move(registrar)), on_trouble(std::move(on_trouble)) {}
+  PublisherState(std::shared_ptr<Registrar> registrar, std::function<void(bool soon)> on_trouble,
+                 std::function<void()> end_burst)
+      : registrar(std::move(registrar)), on_trouble(std::move(on_trouble)), end_burst_(std::move(end_burst)) {}
 
   /// Calls `function` under the mutex, and then whatever it has put off.
   template <class Function>
   void locked(const Function& function) {
+    locked_in_burst([&] {
+      end_burst_();
+      function();
+    });
+  }
+
+  /// The same for what leaves backlogs to the Audience.
+  template <class Function>
+  void locked_in_burst(const Function& function) {
     std::unique_lock lock(mutex_);
     function();
     if (put_off_.empty()) return;
@@ -89,6 +106,7 @@ class PublisherState {
   std::size_t backlog_bytes = 0;  ///< A publication counts once, however many envs it waits for.
 
  private:
+  const std::function<void()> end_burst_;
   std::mutex mutex_;  // Taken before any of the transport's.
   std::vector<std::function<void()>> put_off_;
 };

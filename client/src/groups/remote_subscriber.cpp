@@ -37,7 +37,8 @@ void RemoteSubscriber::attach(TopicState& topic, const GroupMember& member, bool
   TopicState::Attachment& attachment = place->second;
   attachment.subscriptions.push_back(member.id);
   if (is_first) {
-    topic.remotes.push_back(this);
+    const auto key = [](const RemoteSubscriber* each) { return std::tie(each->env_.name, each->env_.incarnation); };
+    topic.remotes.insert(std::ranges::upper_bound(topic.remotes, key(this), {}, key), this);
     attachment.last_passed_by = catch_up(topic);
     if (holds) held_until_ = std::min(held_until_, listed_ + lease_of(options_));
   }
@@ -102,6 +103,22 @@ std::optional<Error> RemoteSubscriber::post(const std::shared_ptr<const Publicat
   backlog_.add(publication);
   while (keeps_up && backlog_.has_unsent()) send_next(now);
   return std::nullopt;
+}
+
+bool RemoteSubscriber::is_in_step() const {
+  return status_ == Status::present && backlog_.is_all_sent() && !stalled_ && slack_ == 0 && may_send() &&
+         held_until_ == never && !is_flooded() && (!any_drops_oldest_ || channel_->has_room_for_all());
+}
+
+bool RemoteSubscriber::has_room_for_all() {
+  const bool room = channel_->has_room_for_all();
+  blocked_ = blocked_ && !room;
+  return room;
+}
+
+void RemoteSubscriber::note_sent(const std::shared_ptr<const Burst>& burst) {
+  if (!backlog_.has_sent()) moved_ = burst->publications.front()->time;
+  backlog_.add_sent(burst);
 }
 
 bool RemoteSubscriber::drops_oldest(const TopicState& topic) const {
@@ -327,7 +344,9 @@ void RemoteSubscriber::pump() {
 bool RemoteSubscriber::is_flooded() const {
   const QueueLimit& hard = options_.hard_limit;
   const std::size_t bodies = backlog_.bytes() - std::min(backlog_.bytes(), backlog_.size() * Publication::overhead);
-  return bodies > wire::usual_window && (backlog_.size() >= hard.messages || bodies >= hard.bytes);
+  // A thread that keeps to the window can pass it by a burst and a block.
+  return bodies > wire::usual_window + (4 * wire::full_frame) &&
+         (backlog_.size() >= hard.messages || bodies >= hard.bytes);
 }
 
 bool RemoteSubscriber::may_send() const { return channel_ && lost_since_ == never; }

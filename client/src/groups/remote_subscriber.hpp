@@ -31,6 +31,14 @@ class RemoteSubscriber final : public Channel::Listener, public std::enable_shar
   /// Returns `overloaded` if its publisher is at the hard limit, and not just this env far behind.
   std::optional<Error> post(const std::shared_ptr<const Publication>& publication, TimePoint now);
 
+  /// Whether post() would send any publication at once.
+  [[nodiscard]] bool is_in_step() const;
+
+  // While it is in step.
+  [[nodiscard]] const std::shared_ptr<Channel>& channel() const { return channel_; }
+  bool has_room_for_all();
+  void note_sent(const std::shared_ptr<const Burst>& burst);
+
   /// Tells the env that it has missed an unknown number.
   void warn(TopicState& topic);
 

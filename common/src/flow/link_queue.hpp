@@ -37,7 +37,8 @@ struct Lane {
 };
 
 /// What waits to go on one link. Frames stay here, where they can be reordered, and not in the buffers below, where
-/// they cannot. `Frame` has a size(), and can be made from a string_view. It belongs to one thread.
+/// they cannot. `Frame` has a size(), and can be made from a string_view. If it shrinks as it leaves, it has a
+/// `size_as_sent`. It belongs to one thread.
 ///
 /// Each `transmit(frame)` gives the frame to the socket, or leaves it and returns false if that is full.
 template <class Frame>
@@ -112,8 +113,9 @@ class LinkQueue {
 
   template <class Transmit>
   bool pass(Frame& frame, TimePoint now, const Transmit& transmit) {
-    const std::size_t size = frame.size();
+    std::size_t size = frame.size();
     if (!transmit(frame)) return false;
+    if constexpr (requires { frame.size_as_sent; }) size = frame.size_as_sent;
     if (window_) window_->note_sent(size, now);
     return true;
   }

@@ -177,6 +177,12 @@ void Listener::on_frame(const std::string& connection, zmq::message_t& whole) {
   }
 }
 
+void Listener::take_as_from(LinkId link, zmq::message_t whole) {
+  const wire::Frame frame = wire::decode_frame(whole.to_string_view());
+  if (frame.as<wire::SessionHeader>() == nullptr) throw Error(ErrorCode::bad_message, "it is not a session's");
+  on_link_frame(link, links_.at(link), frame, whole);
+}
+
 void Listener::on_link_frame(LinkId id, Link& link, const wire::Frame& frame, zmq::message_t& whole) {
   link.info.heard = now_;
   link.said_silent = false;
@@ -347,6 +353,7 @@ void Listener::forget(LinkId id) {
   tap_point_.detach(link.connection);
   router_.forget(link.connection);
   router_.reaper().link_ended(link.descriptor);
+  handler_.on_forgotten(id);
 }
 
 void Listener::send_rejection(const std::string& connection, const Error& why) {

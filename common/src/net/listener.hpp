@@ -32,6 +32,9 @@ class Listener final : public InboundLinks {
 
     /// Comes after the link's last frame. `on_purpose` means that it said bye, or may not return.
     virtual void on_closed(LinkId link, const LinkInfo& env, bool on_purpose) = 0;
+
+    /// However it has ended, also by reject().
+    virtual void on_forgotten(LinkId /*link*/) {}
   };
 
   /// `self` is what welcomes say. Throws an Error that names the cause.
@@ -51,6 +54,12 @@ class Listener final : public InboundLinks {
   }
   void send(LinkId link, zmq::message_t frame, Lane lane);
   [[nodiscard]] bool congested(LinkId link) const override;
+
+  /// Takes a session frame as if the link had sent it, which may end the link. Throws bad_message.
+  void take_as_from(LinkId link, zmq::message_t whole);
+
+  /// Ends it, and tells the handler and the far end.
+  void expel(LinkId id, const Error& why);
 
   /// Says bye, and forgets the link, if it is one of these. No event follows.
   void dismiss(LinkId link);
@@ -93,7 +102,6 @@ class Listener final : public InboundLinks {
   [[nodiscard]] std::optional<Error> lack_of_room_for(const LinkInfo& far_end);
   void refuse(const std::string& connection, std::string_view name, const Error& why);
   void part_from(LinkId id, const Link& link, std::string_view why);
-  void expel(LinkId id, const Error& why);
   void on_hang_up(int descriptor);
   void close_gone(TimePoint heard_before);
   void check_silence();

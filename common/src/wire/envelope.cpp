@@ -77,13 +77,22 @@ void write_envelope(detail::Buffer& frame, const Envelope& envelope) {
   if (has_headers) write_headers(out, envelope);
 }
 
-void Piece::write(detail::Buffer& frame, std::uint64_t id) const {
+std::string_view restate_route(detail::Buffer& frame, Route route, std::string_view encoded) {
+  constexpr std::size_t up_to_route = 2;
+  detail::Writer out(frame);
+  out.put(encoded.substr(0, up_to_route), Head::array(std::tuple_size_v<decltype(route.fields())>));
+  write_fields(out, route.fields());
+  return encoded.substr(up_to_route + Head().size());
+}
+
+void Piece::write(detail::Buffer& frame, std::uint64_t id, std::size_t following) const {
+  const std::size_t size = bytes.size() + following;
   std::array<char, 32> storage{};
   detail::Buffer head(storage, storage.size());
-  detail::Writer(head).put(Head::array(3), Head::natural(offset), Head::natural(total), Head::binary(bytes.size()));
+  detail::Writer(head).put(Head::array(3), Head::natural(offset), Head::natural(total), Head::binary(size));
   detail::Writer(frame).put(Head::array(required_fields), Head::natural(static_cast<std::uint8_t>(Kind::piece)), Head(),
-                            Head::natural(id), Head::natural(0), Head::text(0),
-                            Head::binary(head.size() + bytes.size()), head.view(), bytes);
+                            Head::natural(id), Head::natural(0), Head::text(0), Head::binary(head.size() + size),
+                            head.view(), bytes);
 }
 
 Piece Piece::read(std::string_view body) {

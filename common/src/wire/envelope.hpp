@@ -86,6 +86,12 @@ struct Envelope {
   bool is_for_service = false;  ///< Nor is this.
 
   [[nodiscard]] std::size_t load() const { return body.size() + returned.size() + headers.size() + sender.size(); }
+
+  /// It is never written in more.
+  [[nodiscard]] std::size_t most_bytes() const {
+    constexpr std::size_t numbers_and_names = 192;
+    return load() + route.target.size() + route.sender.size() + type.size() + traceparent.size() + numbers_and_names;
+  }
 };
 
 /// A message on its way back to its sender.
@@ -101,6 +107,9 @@ struct Returned {
 
 void write_envelope(detail::Buffer& frame, const Envelope& envelope);
 
+/// For one that write_envelope() has `encoded` with no route: writes its start with the route, and returns the rest.
+std::string_view restate_route(detail::Buffer& frame, Route route, std::string_view encoded);
+
 /// A stretch of encoded envelopes that are too large for one frame.
 struct Piece {
   std::uint64_t offset = 0;
@@ -109,8 +118,8 @@ struct Piece {
 
   [[nodiscard]] bool is_last() const { return offset + bytes.size() == total; }
 
-  /// As a whole envelope.
-  void write(detail::Buffer& frame, std::uint64_t id) const;
+  /// As an envelope, whose last `following` bytes come after `bytes` and are left to the caller.
+  void write(detail::Buffer& frame, std::uint64_t id, std::size_t following = 0) const;
 
   /// From the body. Throws bad_message, also if it is empty or does not lie within its total.
   static Piece read(std::string_view body);

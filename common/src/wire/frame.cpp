@@ -24,12 +24,13 @@ Frame decode_frame(std::string_view bytes) {
   return frame;
 }
 
-Buffer encode_frame(Header header, std::string_view payload) {
+Buffer encode_frame(Header header, std::string_view payload, std::string_view rest) {
   Buffer frame;
-  frame.reserve(payload.size() + 128);  // With the header, unless its names are long.
+  frame.reserve(payload.size() + rest.size() + 128);  // With the header, unless its names are long.
   detail::Writer out(frame);
   std::visit([&](auto& kind) { write_struct(out, kind, header.index()); }, header);
   frame.write(payload);
+  frame.write(rest);
   return frame;
 }
 

@@ -160,6 +160,22 @@ struct TapRecord {
   auto fields() { return std::tie(number, time_us); }
 };
 
+/// Stands for a session frame that ends in part of a block, which the broker keeps for the link. The start of that
+/// frame follows it, and then whatever the broker lacks of the block, up to the end of that part.
+struct Copy {
+  static constexpr std::size_t longest = 2 * full_frame;
+  static constexpr std::size_t most_kept = 32 * mib;  ///< For one link.
+  static constexpr std::size_t block_overhead = 256;  ///< What each counts for, besides its bytes.
+
+  std::uint64_t oldest = 0;  ///< The blocks before this one are needed no more.
+  std::uint64_t block = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;  ///< With 0 there is no frame.
+  std::uint64_t fresh = 0;   ///< How many bytes of the block it brings.
+
+  auto fields() { return std::tie(oldest, block, offset, length, fresh); }
+};
+
 /// A kind from a later version, which readers ignore.
 struct Unknown {
   static auto fields() { return std::tie(); }
@@ -167,7 +183,7 @@ struct Unknown {
 
 /// The index of each alternative is its kind on the wire.
 using Header = std::variant<Hello, Welcome, Reject, Ping, Pong, Bye, Locate, Presence, SessionHeader, TapRecord, Join,
-                            Follow, Withdraw, Members, Heard, Settled, Sync, Gap, Grant, Unknown>;
+                            Follow, Withdraw, Members, Heard, Settled, Sync, Gap, Grant, Copy, Unknown>;
 
 /// A frame as read. It points into the bytes that it was read from.
 struct Frame {
@@ -183,7 +199,7 @@ struct Frame {
 /// Reads the header only. Throws bad_message.
 Frame decode_frame(std::string_view bytes);
 
-Buffer encode_frame(Header header, std::string_view payload = {});
+Buffer encode_frame(Header header, std::string_view payload = {}, std::string_view rest = {});
 
 /// A count of milliseconds from a peer, as a Duration that cannot overflow.
 constexpr Duration from_milliseconds(std::uint64_t count) {

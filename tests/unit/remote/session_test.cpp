@@ -28,7 +28,7 @@ struct Side final : Session::Wire {
 
   [[nodiscard]] std::vector<LinkId> routes() const override { return links; }
   [[nodiscard]] bool vouches(LinkId /*route*/) const override { return links_vouch; }
-  void transmit(LinkId route, Header header, std::string_view payload) override {
+  void transmit(LinkId route, Header header, std::string_view payload, const wire::SharedSpan& /*shared*/) override {
     sent.push_back({route, header, std::string(payload)});
   }
 

@@ -67,6 +67,9 @@ class CommandQueue {
     closed_ = true;
   }
 
+  /// While there are any, a publication might have to wait behind their mail.
+  std::atomic<std::size_t> queues_with_parked_mail = 0;
+
  private:
   std::function<void()> wake_;
   SpinLock mutex_;

@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "same_text.hpp"
-
 namespace askbus::detail {
 
 Batch Outbox::start_frame(wire::Envelope& envelope, Importance importance, std::size_t room) {
@@ -17,35 +15,54 @@ Batch Outbox::start_frame(wire::Envelope& envelope, Importance importance, std::
 
 void Outbox::append(wire::Envelope& envelope, Importance importance, Batch* framed) {
   // So a large message is alone in its frame, and can be refused alone by a route with a lower limit.
-  if (queue_.empty() || queue_.entries().back().bytes.size() + envelope.load() >= wire::full_frame) {
-    const bool busy = !queue_.empty() && queue_.entries().back().count > 1;
+  if (!has_room_in_open_frame(envelope.load())) {
+    const bool busy = !queue_.empty() && queue_.entries().back().count > 1 && queue_.entries().back().shared.empty();
     queue_.push_back(framed != nullptr ? std::move(*framed)
                                        : start_frame(envelope, importance, busy ? wire::full_frame : 0));
     ++frames_started_;
   } else {
-    envelope.same_route = is_last_route(envelope.route);
+    envelope.same_route = last_route_.is(envelope.route);
     queue_.extend_back([&](Batch& open) { open.add(envelope, importance); });
   }
   ++queued_count_;
   if (envelope.body.size() >= wire::full_frame && envelope.kind <= wire::Kind::ask)
     large_bytes_ += envelope.body.size();
-  if (!envelope.same_route || queue_.entries().back().count == 1) note_route(envelope.route);
+  if (!envelope.same_route || queue_.entries().back().count == 1) last_route_.set(envelope.route);
+}
+
+// No other mail can join a shared frame, so a little is copied rather than have the two take turns in small frames.
+void Outbox::append_shared(Batch batch, bool is_cut_short) {
+  const std::size_t count = batch.count;
+  const bool is_large = batch.size() >= wire::full_frame;
+  const bool is_little = batch.size() < (is_cut_short ? 8 * kib : kib);
+  bool has_joined = false;
+  if (!queue_.empty()) {
+    const bool copies = is_little && has_room_in_open_frame(batch.size());
+    queue_.extend_back([&](Batch& open) {
+      if (copies) open.bytes.write(batch.view());
+      has_joined = copies || open.shared.extend(batch.shared.block, batch.view());
+      if (!has_joined) return;
+      open.count += count;
+      open.importance = batch.importance;
+      open.receipts.add(batch.receipts);
+    });
+  }
+  if (!has_joined) {
+    if (is_large) large_bytes_ += batch.size();
+    if (is_little && is_cut_short) batch.bytes.write(std::exchange(batch.shared, {}).bytes);
+    queue_.push_back(std::move(batch));
+    ++frames_started_;
+  }
+  queued_count_ += count;
+  last_route_.forget();
 }
 
 std::optional<Batch> Outbox::take() {
   if (queue_.empty()) return std::nullopt;
   Batch batch = queue_.pop_front();
-  count_at_last_look_ = 0;
-  busy_ = batch.count > 1;
+  fill_.note_taken(batch.count);
   queued_count_ -= batch.count;
   return batch;
-}
-
-bool Outbox::is_filling(TimePoint now) {
-  constexpr Duration longest_fill = std::chrono::microseconds(300);
-  if (queue_.size() != 1 || (!busy_ && queued_count_ == 1)) return false;
-  if (count_at_last_look_ == 0) first_look_ = now;
-  return std::exchange(count_at_last_look_, queued_count_) != queued_count_ && now - first_look_ < longest_fill;
 }
 
 Importance Outbox::importance() const {
@@ -70,15 +87,10 @@ Outbox::Asks Outbox::take_all_pending() {
   return std::exchange(pending_, {});
 }
 
-void Outbox::note_route(const wire::Route& route) {
-  last_sender_ = std::numeric_limits<std::uint64_t>::max();  // No route's, in case the copy of the path throws.
-  last_path_ = route.target;
-  last_target_ = route.target_uid;
-  last_sender_ = route.sender_uid;
-}
-
-bool Outbox::is_last_route(const wire::Route& route) const {
-  return route.target_uid == last_target_ && route.sender_uid == last_sender_ && same_text(route.target, last_path_);
+bool Outbox::has_room_in_open_frame(std::size_t bytes) const {
+  if (queue_.empty()) return false;
+  const Batch& open = queue_.entries().back();
+  return open.shared.empty() && open.bytes.size() + bytes < wire::full_frame;
 }
 
 }  // namespace askbus::detail

@@ -2,6 +2,7 @@
 
 #include "exec/by_id.hpp"
 #include "exec/pending_queue.hpp"
+#include "remote/outbound/open_frame.hpp"
 #include "remote/session/batch.hpp"
 
 namespace askbus::detail {
@@ -18,6 +19,9 @@ class Outbox {
   /// `framed` is what frame_if_large() has given for it, if anything.
   void append(wire::Envelope& envelope, Importance importance, Batch* framed = nullptr);
 
+  /// Envelopes that other outboxes have too. If they are `cut_short` by other mail, more of both is likely to follow.
+  void append_shared(Batch batch, bool is_cut_short);
+
   /// A large envelope has a frame to itself, so that can be made without the Peer's lock.
   static std::optional<Batch> frame_if_large(wire::Envelope& envelope, Importance importance) {
     if (envelope.load() < wire::full_frame) return std::nullopt;
@@ -28,7 +32,7 @@ class Outbox {
   std::optional<Batch> take();
 
   /// Whether the only frame is worth leaving open for now: senders are busy and have added to it since the last call.
-  bool is_filling(TimePoint now);
+  bool is_filling(TimePoint now) { return queue_.size() == 1 && fill_.is_filling(queued_count_, now); }
 
   /// How many frames have been started. Once as many have been taken, all that is here now has gone.
   [[nodiscard]] std::uint64_t frames_started() const { return frames_started_; }
@@ -62,8 +66,7 @@ class Outbox {
 
  private:
   static Batch start_frame(wire::Envelope& envelope, Importance importance, std::size_t room);
-  void note_route(const wire::Route& route);
-  [[nodiscard]] bool is_last_route(const wire::Route& route) const;
+  [[nodiscard]] bool has_room_in_open_frame(std::size_t bytes) const;
 
   const InFlight& in_flight_;
   PendingQueue<Batch> queue_;
@@ -74,14 +77,8 @@ class Outbox {
   std::size_t queued_count_ = 0;
   std::size_t large_bytes_ = 0;
 
-  std::size_t count_at_last_look_ = 0;
-  TimePoint first_look_;
-  bool busy_ = false;  // The last frame had more than one envelope.
-
-  // The route of the last envelope in the open frame. Under a mount, many paths share a uid.
-  std::uint64_t last_target_ = 0;
-  std::uint64_t last_sender_ = 0;
-  std::string last_path_;
+  FillWatch fill_;
+  LastRoute last_route_;
 };
 
 }  // namespace askbus::detail

@@ -21,10 +21,12 @@ Importance importance_of(const wire::Envelope& envelope) {
 }  // namespace
 
 Peer::Peer(std::shared_ptr<Runtime> runtime, std::shared_ptr<CommandQueue> commands,
-           std::shared_ptr<ResolveQueue> queue, std::string name, std::uint64_t incarnation)
+           std::shared_ptr<ResolveQueue> queue, std::shared_ptr<SharedOutbox> shared, std::string name,
+           std::uint64_t incarnation)
     : runtime_(std::move(runtime)),
       commands_(std::move(commands)),
       queue_(std::move(queue)),
+      shared_(std::move(shared)),
       name_(std::move(name)),
       incarnation_(incarnation),
       limit_(outbox_, runtime_->options().hard_limit, runtime_->counters().outbox_bytes) {}
@@ -61,7 +63,7 @@ PostResult Peer::post(wire::Envelope& envelope, const std::shared_ptr<Pending>& 
   if (streams != nullptr) envelope.streams = {commands_->next_ids(streams->size()), streams->size()};
   if (pending) envelope.id = commands_->next_id();
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance_of(envelope));
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_in_order();
   const auto paused = pauses_.empty() ? pauses_.end() : pauses_.find(envelope.route.target);
   PausedTarget* const pause = paused == pauses_.end() ? nullptr : &paused->second;
   if (!past_hard_limit && at_hard_limit(pause, envelope)) {
@@ -94,11 +96,16 @@ bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Impo
   // The notice itself must get through, and the session ends at twice this.
   if (!envelope.returned.empty() && backlog() >= backlog_limit(runtime_->options())) envelope.returned = {};
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance);
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_in_order();
   if (session != session_) return true;
   if (!past_hard_limit && at_hard_limit(nullptr, envelope)) return false;
   enqueue(lock, [&] { outbox_.append(envelope, importance, framed ? &*framed : nullptr); });
   return true;
+}
+
+void Peer::post_shared(std::uint64_t session, Batch batch, bool is_cut_short) {
+  std::unique_lock lock(mutex_);
+  if (session == session_) enqueue(lock, [&] { outbox_.append_shared(std::move(batch), is_cut_short); });
 }
 
 void Peer::reply_with_streams(std::uint64_t session, wire::Envelope& envelope, const Streams& streams) {
@@ -106,7 +113,7 @@ void Peer::reply_with_streams(std::uint64_t session, wire::Envelope& envelope, c
   envelope.streams = {commands_->next_ids(streams.size()), streams.size()};
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, Importance::mail);
   ExportedStreams::Exports added;
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_in_order();
   if (session != session_) return;
   if (const auto why = exports_.refusal(streams.size(), name_)) throw Error(*why);
   if (at_hard_limit(nullptr, envelope)) throw outbox_is_full();
@@ -122,7 +129,7 @@ bool Peer::post_for_stream(std::uint64_t session, wire::Envelope& envelope) {
   const Importance importance = wire::is_from_writer(envelope.kind) ? Importance::mail : Importance::none;
   std::optional<Batch> framed = Outbox::frame_if_large(envelope, importance);
   bool has_room = true;
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_in_order();
   if (session != session_) return true;
   enqueue(lock, [&] {
     outbox_.append(envelope, importance, framed ? &*framed : nullptr);
@@ -179,7 +186,7 @@ void Peer::give_up(std::uint64_t id, ErrorCode why) {
 void Peer::call_attention() { commands_->add_and_wake(&CommandQueue::Requests::peers, shared_from_this()); }
 
 bool Peer::has_room(std::string_view path) const {
-  if (!window_full_ && !any_paused_) return true;
+  if (has_room_for_all()) return true;
   const std::scoped_lock lock(mutex_);
   return !is_full_for(path) && find_pause(path) == nullptr;
 }

@@ -4,6 +4,7 @@
 #include "remote/outbound/command_queue.hpp"
 #include "remote/outbound/exported_streams.hpp"
 #include "remote/outbound/outbox_limit.hpp"
+#include "remote/outbound/shared_outbox.hpp"
 #include "string_map.hpp"
 
 namespace askbus::detail {
@@ -31,7 +32,7 @@ inline std::size_t backlog_limit(const EnvOptions& options) {
 class Peer final : public OutstandingAsks, public StreamOutlet, public std::enable_shared_from_this<Peer> {
  public:
   Peer(std::shared_ptr<Runtime> runtime, std::shared_ptr<CommandQueue> commands, std::shared_ptr<ResolveQueue> queue,
-       std::string name, std::uint64_t incarnation);
+       std::shared_ptr<SharedOutbox> shared, std::string name, std::uint64_t incarnation);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::uint64_t incarnation() const { return incarnation_; }
@@ -49,7 +50,12 @@ class Peer final : public OutstandingAsks, public StreamOutlet, public std::enab
   /// outbox is too full for it.
   bool post_in_session(std::uint64_t session, wire::Envelope& envelope, Importance importance, bool past_hard_limit);
 
-  /// The same for a reply that holds streams, which start at once. Throws why it cannot go.
+  /// For the SharedOutbox.
+  void post_shared(std::uint64_t session, Batch batch, bool is_cut_short);
+  static constexpr std::size_t no_place = -1;
+  std::atomic<std::size_t> place_in_audience = no_place;
+
+  /// As post_in_session(), for a reply that holds streams, which start at once. Throws why it cannot go.
   void reply_with_streams(std::uint64_t session, wire::Envelope& envelope, const Streams& streams);
 
   bool post_for_stream(std::uint64_t session, wire::Envelope& envelope) override;
@@ -69,6 +75,7 @@ class Peer final : public OutstandingAsks, public StreamOutlet, public std::enab
   /// Has the poll loop look at this peer.
   void call_attention();
 
+  [[nodiscard]] bool has_room_for_all() const { return !window_full_ && !any_paused_; }
   [[nodiscard]] bool has_room(std::string_view path) const;
   [[nodiscard]] Pressure pressure(std::string_view path) const;
   void tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter);
@@ -132,6 +139,12 @@ class Peer final : public OutstandingAsks, public StreamOutlet, public std::enab
     Waiters waiters;
   };
 
+  /// For posting, which comes behind what has been published.
+  [[nodiscard]] std::unique_lock<SpinLock> lock_in_order() {
+    if (place_in_audience != no_place && shared_->is_open()) shared_->hand_to(*this);
+    return std::unique_lock(mutex_);
+  }
+
   template <class Append>
   bool enqueue(std::unique_lock<SpinLock>& lock, const Append& append);
   [[nodiscard]] StreamExport::Way way_for(const wire::Envelope& envelope);
@@ -144,6 +157,7 @@ class Peer final : public OutstandingAsks, public StreamOutlet, public std::enab
   const std::shared_ptr<Runtime> runtime_;
   const std::shared_ptr<CommandQueue> commands_;
   const std::shared_ptr<ResolveQueue> queue_;
+  const std::shared_ptr<SharedOutbox> shared_;
   const std::string name_;
   const std::uint64_t incarnation_;
 

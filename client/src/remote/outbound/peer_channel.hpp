@@ -17,6 +17,10 @@ class PeerChannel final : public Channel {
     queue().post_in_session(to_.peer, session_, envelope, Importance::mail);
   }
 
+  [[nodiscard]] const std::shared_ptr<Peer>& peer() const { return to_.peer; }
+  [[nodiscard]] std::uint64_t session() const { return session_; }
+
+  [[nodiscard]] bool has_room_for_all() const override { return queue().is_clear(to_) && to_.peer->has_room_for_all(); }
   [[nodiscard]] bool has_room(std::string_view path) const override { return queue().has_room(to_, path); }
   [[nodiscard]] Pressure pressure(std::string_view path) const override { return queue().pressure(to_, path); }
   void tell_when_room(std::string_view path, const std::shared_ptr<Pending>& waiter) override {

@@ -7,7 +7,7 @@ namespace askbus::detail {
 std::shared_ptr<Peer> RemoteTransport::peer(std::string_view name, std::uint64_t incarnation) {
   const std::scoped_lock lock(mutex_);
   return find_or_make(peers_, concat(name, "#", incarnation), [&] {
-    return std::make_shared<Peer>(runtime_, commands_, queue(name), std::string(name), incarnation);
+    return std::make_shared<Peer>(runtime_, commands_, queue(name), shared_, std::string(name), incarnation);
   });
 }
 

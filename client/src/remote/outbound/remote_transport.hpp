@@ -16,6 +16,7 @@ class RemoteTransport final : public Transport {
   void add_listener(TransportListener& listener) override { listeners_.push_back(&listener); }
   [[nodiscard]] const Listeners& listeners() const { return listeners_; }
   BrokerLinks& broker_links() override { return links_; }
+  SharedOutbox& multicast() override { return *shared_; }
 
   std::shared_ptr<Peer> peer(std::string_view name, std::uint64_t incarnation);
 
@@ -42,6 +43,7 @@ class RemoteTransport final : public Transport {
 
   const std::shared_ptr<Runtime> runtime_;
   const std::shared_ptr<CommandQueue> commands_;
+  const std::shared_ptr<SharedOutbox> shared_ = std::make_shared<SharedOutbox>(*runtime_, commands_);
   BrokerLinks& links_;
   Listeners listeners_;
   std::mutex mutex_;

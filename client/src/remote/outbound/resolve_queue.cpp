@@ -56,7 +56,7 @@ PostResult ResolveQueue::post(const Destination& to, wire::Envelope& envelope, c
   if (streams != nullptr) entry.streams = *streams;
   wire::write_envelope(entry.envelope, envelope);
   parking.push_back(std::move(entry));
-  busy_ = !parked_.empty();
+  note_parking();
   const bool crowded = is_full(to);
   lock.unlock();
   if (seek) commands_->wake();
@@ -162,6 +162,11 @@ void ResolveQueue::forget(UnresolvedEnv& unresolved, const Peer& peer) {
   unresolved.peer = nullptr;
 }
 
+void ResolveQueue::note_parking() {
+  if (busy_.exchange(!parked_.empty()) == !parked_.empty()) return;
+  parked_.empty() ? --commands_->queues_with_parked_mail : ++commands_->queues_with_parked_mail;
+}
+
 Peer* ResolveQueue::clear_way(const Destination& to) const { return parked_.empty() ? peer_of(to) : nullptr; }
 
 // The path may be slow, so little is taken for an env that is about to be found.
@@ -188,7 +193,7 @@ void ResolveQueue::pass_on(ParkedEnvelope entry, Peer& peer, Failures& failures)
 void ResolveQueue::move_up(std::unique_lock<std::mutex>& lock, Failures failures) {
   while (Peer* const peer = parked_.empty() ? nullptr : peer_of(parked_.entries().front().destination))
     pass_on(parked_.pop_front(), *peer, failures);
-  busy_ = !parked_.empty();
+  note_parking();
   const auto waiters = waiters_.take();
   lock.unlock();
   for (const auto& [entry, why] : failures) {

@@ -52,6 +52,7 @@ class ResolveQueue {
   void post_in_session(const std::shared_ptr<Peer>& peer, std::uint64_t session, wire::Envelope& envelope,
                        Importance importance);
 
+  [[nodiscard]] bool is_clear(const Destination& to) const { return to.peer && !busy_; }
   [[nodiscard]] bool has_room(const Destination& to, std::string_view path) const;
   [[nodiscard]] Pressure pressure(const Destination& to, std::string_view path) const;
   void tell_when_room(const Destination& to, std::string_view path, const std::shared_ptr<Pending>& waiter);
@@ -78,9 +79,9 @@ class ResolveQueue {
 
   /// The peer that an envelope can go to at once, or null.
   [[nodiscard]] Peer* clear_way(const Destination& to) const;
-  [[nodiscard]] bool is_clear(const Destination& to) const { return to.peer && !busy_; }
   [[nodiscard]] bool is_full(const Destination& to) const;
 
+  void note_parking();
   void step_aside(UnresolvedEnv& unresolved);
   void pass_on(ParkedEnvelope entry, Peer& peer, Failures& failures) const;
   void move_up(std::unique_lock<std::mutex>& lock, Failures failures);

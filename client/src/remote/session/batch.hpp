@@ -6,6 +6,7 @@
 
 #include "relaxed_atomic.hpp"
 #include "wire/frame.hpp"
+#include "wire/shared_span.hpp"
 #include "wire/streams.hpp"
 
 namespace askbus::detail {
@@ -66,8 +67,26 @@ struct Batch {
   Receipts receipts = {};
   std::vector<Mark, PoolAllocator<Mark>> marks = {};
   std::shared_ptr<const Batch> whole = {};  ///< If this is its last piece.
+  wire::SharedSpan shared = {};             ///< Comes after `bytes`. It holds only what a Channel has numbered.
 
-  [[nodiscard]] std::size_t size() const { return bytes.size(); }
+  [[nodiscard]] std::size_t size() const { return bytes.size() + shared.size(); }
+
+  /// Of a frame of the outbox, which never has both parts.
+  [[nodiscard]] std::string_view view() const { return shared.empty() ? bytes.view() : shared.bytes; }
+
+  /// Adds the current envelope of `from` without copying it. Returns false if it does not follow what is shared here.
+  bool share(const Batch& from, const wire::EnvelopeReader& reader) {
+    if (shared.empty()) {
+      const std::string_view encoded = reader.current();
+      shared = {from.shared.block, reader->same_route ? wire::restate_route(bytes, reader->route, encoded) : encoded};
+    } else if (!shared.extend(from.shared.block, reader.current())) {
+      return false;
+    }
+    ++count;
+    importance = std::max(importance, from.importance);
+    receipts.numbered = reader->id;
+    return true;
+  }
 
   /// If it throws, no envelope has been added.
   void add(const wire::Envelope& envelope, Importance its_importance = Importance::mail) {

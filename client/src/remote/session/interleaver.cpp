@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ask/recipient.hpp"
+#include "flow/window.hpp"
 #include "names.hpp"
 
 namespace askbus::detail {
@@ -33,7 +34,7 @@ void Interleaver::add(Batch batch, std::uint64_t number) {
   Place place{};
   Flow* flow = nullptr;
   std::optional<wire::Kind> kind;
-  wire::EnvelopeReader reader(frame->bytes.view());
+  wire::EnvelopeReader reader(frame->view());
   for (std::size_t index = 0; reader.next(); ++index) {
     for (; mark != frame->marks.end() && mark->envelope <= index; ++mark) of_answers = mark->flow;
     const bool is_like_the_last = std::exchange(kind, reader->kind) == reader->kind && reader->same_route &&
@@ -112,9 +113,9 @@ std::optional<Batch> Interleaver::take(std::size_t size, bool may_cut) {
     } else {
       turns_.splice(turns_.end(), turns_, mine);
     }
-    if (cuts) break;
+    if (cuts || !frame.shared.empty()) break;
   }
-  return frame.bytes.empty() ? std::nullopt : std::optional(std::move(frame));
+  return frame.size() == 0 ? std::nullopt : std::optional(std::move(frame));
 }
 
 bool Interleaver::may_go(FlowId id, const Flow& flow) const {
@@ -131,9 +132,15 @@ void Interleaver::fill(Batch& frame, FlowId id, Flow& flow, std::size_t size) {
   std::uint64_t last_run = 0;
   do {
     const Run& run = flow.runs.front();
-    wire::Envelope envelope = *run.first;
-    envelope.same_route = std::exchange(last_run, run.serial) == run.serial && envelope.same_route;
-    frame.add(envelope, run.frame->importance);
+    // Nothing can follow what is shared, so a little is better copied.
+    const std::size_t shareable = run.frame->shared.empty() ? 0 : run.first.current().size() + run.first.rest().size();
+    if (!frame.shared.empty() || shareable >= Window::smallest / 2) {
+      if (!frame.share(*run.frame, run.first)) return;
+    } else {
+      wire::Envelope envelope = *run.first;
+      envelope.same_route = std::exchange(last_run, run.serial) == run.serial && envelope.same_route;
+      frame.add(envelope, run.frame->importance);
+    }
     step(id, flow, run.first.current().size());
   } while (!flow.runs.empty() && frame.size() + flow.runs.front().first.current().size() <= size && may_go(id, flow));
 }
@@ -145,7 +152,7 @@ void Interleaver::start_cutting(Flow& flow) {
     wire::Envelope envelope = *run.first;
     envelope.same_route = false;
     Batch alone;
-    alone.add(envelope, whole->importance);
+    whole->shared.empty() ? alone.add(envelope, whole->importance) : void(alone.share(*whole, run.first));
     const std::size_t growth = alone.size() - run.first.current().size();
     flow.bytes += growth;
     in_flight_.bytes += growth;

@@ -17,11 +17,13 @@ class PieceCutter {
 
   /// Nothing can have run until the last has left, so that one stands for the whole.
   Batch next(std::size_t size) {
-    const wire::Piece piece{offset_, whole_->size(), whole_->bytes.view().substr(offset_, size)};
-    Batch frame{.importance = whole_->importance};
-    piece.write(frame.bytes, id_);
-    offset_ += piece.bytes.size();
-    if (!piece.is_last()) return frame;
+    const std::string_view own = part_of(whole_->bytes.view(), offset_, size);
+    const std::size_t skipped = offset_ - std::min(offset_, whole_->bytes.size());
+    Batch frame{.importance = whole_->importance,
+                .shared = {whole_->shared.block, part_of(whole_->shared.bytes, skipped, size - own.size())}};
+    wire::Piece{offset_, whole_->size(), own}.write(frame.bytes, id_, frame.shared.size());
+    offset_ += own.size() + frame.shared.size();
+    if (left() > 0) return frame;
     frame.count = whole_->count;
     frame.receipts = whole_->receipts;
     frame.whole = whole_;
@@ -29,6 +31,10 @@ class PieceCutter {
   }
 
  private:
+  static std::string_view part_of(std::string_view bytes, std::size_t offset, std::size_t size) {
+    return bytes.substr(std::min(offset, bytes.size()), size);
+  }
+
   std::shared_ptr<const Batch> whole_;
   std::uint64_t id_;
   std::size_t offset_ = 0;

@@ -52,7 +52,7 @@ Session::Heard Session::receive(LinkId route, const Header& header, std::size_t 
   const bool in_order = header.sequence <= received_ + (payload_size > 0 ? 1 : 0);
   take_ack(header, in_order || !accepting_, now);
   if (!ending_ && header.has(Header::goodbye)) {
-    wire_.transmit(route, reset_for(header), {});
+    wire_.transmit(route, reset_for(header), {}, {});
     peer_has_left_ = true;
     ending_ = Error(ErrorCode::shutting_down, "its env has shut down", !in_order);
   }
@@ -75,7 +75,7 @@ Session::Heard Session::receive_open(LinkId route, const Header& header, TimePoi
   invitation_ends_ = now + options_.heartbeat;
   Header reply = this->header(Header::probe | Header::answer);
   reply.peer_token = header.token;
-  wire_.transmit(route, reply, {});
+  wire_.transmit(route, reply, {}, {});
   return Heard::nothing_new;
 }
 
@@ -83,7 +83,7 @@ bool Session::belongs(LinkId route, const Header& header) {
   if (header.peer_token == token_ && !has_opened()) peer_token_ = header.token;
   if (header.peer_token == token_ && header.token == peer_token_) return true;
   if (header.peer_token == token_ && header.token > peer_token_) ending_ = forgotten();
-  wire_.transmit(route, reset_for(header), {});
+  wire_.transmit(route, reset_for(header), {}, {});
   return false;
 }
 
@@ -186,7 +186,8 @@ void Session::send(Batch batch, TimePoint now, bool more_follows) {
   Header numbered = header(urges && peer_has(wire::pieces) ? Header::urge : 0);
   numbered.ack = ack;
   if (window() > wire::usual_window) numbered.window = window();
-  transmit(*route_, numbered, unacknowledged_.back().batch.bytes.view());
+  const Batch& kept = unacknowledged_.back().batch;
+  transmit(*route_, numbered, kept.bytes.view(), kept.shared);
   if (urges && !peer_has(wire::pieces)) signal(*route_, Header::urge);
   bytes_to_acknowledge_ = 0;
   ack_due_ = never;
@@ -337,17 +338,18 @@ void Session::resend(TimePoint now) {
     sent.sample.reset();
     ++again.sequence;
     again.ack = sent.ack;
-    transmit(*route_, again, sent.batch.bytes.view());
+    // Whole, in case the broker has dropped it for want of its block.
+    transmit(*route_, again, sent.batch.bytes.view(), sent.batch.shared.to_go_whole());
   }
   spoke_ = now;
 }
 
-void Session::transmit(LinkId route, const Header& header, std::string_view envelopes) {
+void Session::transmit(LinkId route, const Header& header, std::string_view envelopes, const wire::SharedSpan& shared) {
   liveness_.note_sent(route);
-  wire_.transmit(route, header, envelopes);
+  wire_.transmit(route, header, envelopes, shared);
 }
 
-void Session::signal(LinkId route, std::uint64_t flags) { transmit(route, header(flags), {}); }
+void Session::signal(LinkId route, std::uint64_t flags) { transmit(route, header(flags), {}, {}); }
 
 void Session::signal_on_route(std::uint64_t flags, TimePoint now) {
   if (!route_ || ending_) return;

@@ -36,8 +36,9 @@ class Session {
     /// Whether it fails only with the peer, so that the witness of the route before it is as good.
     [[nodiscard]] virtual bool is_ring(LinkId /*route*/) const { return false; }
 
-    /// `header` lacks the names of the two envs.
-    virtual void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) = 0;
+    /// `header` lacks the names of the two envs. `shared` comes after `envelopes`.
+    virtual void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes,
+                          const wire::SharedSpan& shared) = 0;
   };
 
   enum class Heard : std::uint8_t {
@@ -159,7 +160,7 @@ class Session {
   void check_expiry(TimePoint now);
   void search(TimePoint now, bool everywhere);
   void resend(TimePoint now);
-  void transmit(LinkId route, const Header& header, std::string_view envelopes);
+  void transmit(LinkId route, const Header& header, std::string_view envelopes, const wire::SharedSpan& shared);
   void signal(LinkId route, std::uint64_t flags);
   void signal_on_route(std::uint64_t flags, TimePoint now);
   [[nodiscard]] Header header(std::uint64_t flags) const;

@@ -140,17 +140,19 @@ bool SessionDriver::is_ring(LinkId route) const {
   return link != nullptr && link->shortcut == ShortcutKind::ring;
 }
 
-void SessionDriver::transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) {
+void SessionDriver::transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes,
+                             const wire::SharedSpan& shared) {
   const Link* const link = around_.links.find(route);
   if (link == nullptr || !link->up) return;
-  if (envelopes.size() > largest_batch(link->far_end.max_message_size)) {
+  if (envelopes.size() + shared.size() > largest_batch(link->far_end.max_message_size)) {
     // It was numbered for a route with a higher limit. It can neither go nor be left out.
     too_large_ =
         Error(ErrorCode::too_large, "a message is over the limit of the only route left (max_message_size)", true);
     return;
   }
   sign(header, runtime_.id(), *link, peer_->name(), peer_->incarnation());
-  link->driver->send(route, header, envelopes);
+  shared.empty() ? link->driver->send(route, header, envelopes)
+                 : link->driver->send_shared(route, header, envelopes, shared);
 }
 
 void SessionDriver::opened(const wire::SessionHeader& header) {

@@ -53,7 +53,8 @@ class SessionDriver final : Session::Wire {
   [[nodiscard]] std::vector<LinkId> routes() const override { return routing_.routes(); }
   [[nodiscard]] bool vouches(LinkId route) const override;
   [[nodiscard]] bool is_ring(LinkId route) const override;
-  void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes) override;
+  void transmit(LinkId route, wire::SessionHeader header, std::string_view envelopes,
+                const wire::SharedSpan& shared) override;
 
   void opened(const wire::SessionHeader& header);
   void tell_liveness();

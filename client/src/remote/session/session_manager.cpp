@@ -153,6 +153,7 @@ TimePoint SessionManager::work(TimePoint now) {
   if (closed_) return never;
   set_time(now);
   if (now >= next_tick_) tick();
+  is_sharing_ = transport_->multicast().pump(now);
   take_requests();
   for (auto* const each : around_.listeners) each->on_round();
   advance_flushes();
@@ -238,6 +239,7 @@ void SessionManager::take_requests() {
 void SessionManager::advance_flushes() {
   if (flushes_.empty()) return;
   const auto ready = std::exchange(flushes_, {});
+  transport_->multicast().hand_out();
   take_requests();  // What was parked has only now got to its peers. A flush that this brings waits for the next round.
   for (const auto& done : ready) {
     Gate delivered;
@@ -314,6 +316,7 @@ void SessionManager::check_registration() {
 void SessionManager::advance_close() {
   const TimePoint deadline = closing_->deadline;
   if (resolver_.idle()) {
+    transport_->multicast().hand_out();
     take_requests();
     for (auto& [key, driver] : drivers_) {
       driver.flusher().leave(now_);
@@ -328,6 +331,7 @@ void SessionManager::advance_close() {
 void SessionManager::close_now() {
   if (std::exchange(closed_, true)) return;
   const Error why = runtime_->shutdown_error();
+  transport_->multicast().close();
   commands_->close();
   take_requests();
   resolver_.give_up(why);

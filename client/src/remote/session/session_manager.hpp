@@ -44,7 +44,7 @@ class SessionManager {
   /// Returns when to call it next. `now` itself means as soon as the senders have had the core for a moment.
   TimePoint work(TimePoint now);
 
-  [[nodiscard]] bool is_filling() const { return !touched_.empty() || !flushes_.empty(); }
+  [[nodiscard]] bool is_filling() const { return is_sharing_ || !touched_.empty() || !flushes_.empty(); }
 
   /// Whether the transport has been closed, and all is settled.
   [[nodiscard]] bool closed() const { return closed_; }
@@ -91,6 +91,7 @@ class SessionManager {
 
   bool links_changed_ = false;  // Since the last tick. Any session that is searching may care.
   CommandQueue::Requests requests_;
+  bool is_sharing_ = false;  // Publishers are filling a block.
   std::vector<std::shared_ptr<Peer>> touched_;
 
   std::vector<std::shared_ptr<Pending>> flushes_;  // That no longer wait for envs to be resolved.

@@ -8,6 +8,7 @@ namespace {
 
 /// Every route passes a frame of this size, whatever its limit on messages.
 constexpr std::size_t largest_frame = 2 * wire::full_frame;
+static_assert(largest_frame <= wire::Copy::longest);
 
 /// Whether its id is that of an ask, a watch or a receipt.
 bool has_pending(const wire::Envelope& envelope) {
@@ -99,7 +100,7 @@ bool SessionSender::refuse_if_oversized(Batch& batch, TimePoint now) {
       limit == session_.peer_max_message_size() ? concat("env ", quote(peer_.name())) : "the broker";
   const Error why(ErrorCode::too_large,
                   concat("the body is over the limit of ", format_size(limit), " of ", whose, " (max_message_size)"));
-  for (wire::EnvelopeReader envelope(batch.bytes.view()); envelope.next();) {
+  for (wire::EnvelopeReader envelope(batch.view()); envelope.next();) {
     for (std::uint64_t index = 0; index < envelope->streams.count; ++index) {
       if (const auto stream = peer_.take_export(envelope->streams.first + index)) stream->release();
     }
@@ -157,7 +158,9 @@ void SessionSender::settle(const Error& why, std::optional<TimePoint> heard) {
 
 void SessionSender::give_up(const Batch& batch, Outbox::Asks& asks, const Error& why) const {
   const EnvId env = peer_.id();
-  for (wire::EnvelopeReader envelope(batch.bytes.view()); envelope.next();) {
+  const wire::Buffer joined =
+      batch.shared.empty() ? wire::Buffer() : wire::join(batch.bytes.view(), batch.shared.bytes);
+  for (wire::EnvelopeReader envelope(joined.empty() ? batch.bytes.view() : joined.view()); envelope.next();) {
     const auto ask = has_pending(*envelope) ? asks.extract(envelope->id) : Outbox::Asks::node_type();
     give_up_on(peer_.runtime(), env, *envelope, ask ? ask.mapped().get() : nullptr, why);
   }

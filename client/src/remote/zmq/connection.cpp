@@ -1,5 +1,6 @@
 #include "remote/zmq/connection.hpp"
 
+#include "net/message.hpp"
 #include "net/tcp_info.hpp"
 
 namespace askbus::detail {
@@ -79,6 +80,7 @@ TimePoint Connection::tick(TimePoint now) {
   if (now >= next_ping_) {
     next_ping_ = now + (up ? setup_.heartbeat : setup_.longest_pause);
     say(wire::Ping{});
+    if (const auto release = ledger_ ? ledger_->release() : std::nullopt) say(*release);
   }
   return next_ping_;
 }
@@ -145,6 +147,7 @@ void Connection::take_welcome(const wire::Welcome& welcome) {
   }
   state_ = State::up;
   if (far_end.has(wire::numbered_pings) && setup_.self.has(wire::numbered_pings)) queue_.use_window();
+  if (far_end.has(wire::copies)) ledger_.emplace();
   loop_.meter.link_opened();
   owner_.on_welcome(far_end);
 }
@@ -183,10 +186,10 @@ void Connection::on_failed_handshake(int event, int value) {
   broken_->may_be_the_key = true;
 }
 
-void Connection::say(const wire::Header& header) { send(zmq::message_t(wire::encode_frame(header).view()), {}); }
+void Connection::say(const wire::Header& header) { send(OutgoingFrame(wire::encode_frame(header).view()), {}); }
 
-void Connection::send(zmq::message_t frame, Lane lane) {
-  const auto to_socket = [this](zmq::message_t& each) { return transmit(each); };
+void Connection::send(OutgoingFrame frame, Lane lane) {
+  const auto to_socket = [this](OutgoingFrame& each) { return transmit(each); };
   if (queue_.send(frame, lane, std::chrono::steady_clock::now(), to_socket)) return;
   if (queue_.frames() < most_waiting_frames) return queue_.push(std::move(frame), lane);
   ++loop_.meter.frames_dropped;
@@ -194,7 +197,22 @@ void Connection::send(zmq::message_t frame, Lane lane) {
 }
 
 void Connection::drain(TimePoint now) {
-  queue_.drain(now, [this](zmq::message_t& each) { return transmit(each); });
+  queue_.drain(now, [this](OutgoingFrame& each) { return transmit(each); });
+}
+
+bool Connection::transmit(OutgoingFrame& frame) {
+  frame.size_as_sent = frame.size();
+  if (frame.shared.empty()) return transmit(frame.bytes);
+
+  const std::optional<wire::Copy> copy = ledger_ ? ledger_->plan(frame.shared) : std::nullopt;
+  const std::string_view start = frame.bytes.to_string_view();
+  zmq::message_t message =
+      net::to_message(copy ? wire::encode_frame(*copy, start, BlockLedger::fresh_bytes(*copy, frame.shared))
+                           : wire::join(start, frame.shared.bytes));
+  frame.size_as_sent = message.size();
+  if (!transmit(message)) return false;
+  if (copy) ledger_->note_sent(*copy);
+  return true;
 }
 
 bool Connection::transmit(zmq::message_t& frame) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flow/block_ledger.hpp"
 #include "net/resolve.hpp"
 #include "net/socket.hpp"
 #include "remote/outbound/remote_recipient.hpp"
@@ -17,6 +18,19 @@ struct DialSetup {
   Duration heartbeat = std::chrono::seconds(1);
   Duration timeout = std::chrono::seconds(10);
   Duration longest_pause = std::chrono::milliseconds(250);  ///< Between attempts, and pings before a welcome.
+};
+
+/// A frame on its way to the socket. Whether its shared part must travel is known only when it leaves.
+struct OutgoingFrame {
+  explicit OutgoingFrame(zmq::message_t whole) : bytes(std::move(whole)) {}
+  explicit OutgoingFrame(std::string_view whole) : bytes(whole) {}
+  OutgoingFrame(std::string_view start, wire::SharedSpan rest) : bytes(start), shared(std::move(rest)) {}
+
+  [[nodiscard]] std::size_t size() const { return bytes.size() + shared.size(); }
+
+  zmq::message_t bytes;
+  wire::SharedSpan shared;
+  std::size_t size_as_sent = 0;
 };
 
 /// One socket to one IP address, from its connect to its end. It is never redialled, since libzmq's own redialling
@@ -70,7 +84,7 @@ class Connection {
   [[nodiscard]] TimePoint heard() const { return heard_; }
 
   void say_hello(TimePoint now);
-  void send(zmq::message_t frame, Lane lane);
+  void send(OutgoingFrame frame, Lane lane);
   void break_off(ErrorCode code, std::string_view why, bool on_purpose = false);
 
   /// Returns when to call it next.
@@ -84,6 +98,7 @@ class Connection {
   void on_failed_handshake(int event, int value);
   void say(const wire::Header& header);
   void drain(TimePoint now);
+  bool transmit(OutgoingFrame& frame);
   bool transmit(zmq::message_t& frame);
 
   net::EventLoop& loop_;
@@ -92,7 +107,8 @@ class Connection {
   const ServerKey* const key_;
   Owner& owner_;
   net::Socket socket_;
-  LinkQueue<zmq::message_t> queue_;
+  LinkQueue<OutgoingFrame> queue_;
+  std::optional<BlockLedger> ledger_;  // If the far end copies.
   int descriptor_ = -1;
   State state_ = State::connecting;
   std::optional<Break> broken_;

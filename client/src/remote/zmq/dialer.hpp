@@ -49,7 +49,7 @@ class Dialer final : Connection::Owner {
   [[nodiscard]] bool is_dark() const { return silence_ >= longest_silence(); }
 
   /// Drops the frame unless the link is up.
-  void send(zmq::message_t frame, Lane lane) {
+  void send(OutgoingFrame frame, Lane lane) {
     if (is_up()) chosen_->send(std::move(frame), lane);
   }
 

@@ -1,27 +1,10 @@
 #include "remote/zmq/zmq_driver.hpp"
+#include "net/message.hpp"
 
 namespace askbus::detail {
 namespace {
 
 TimePoint steady_now() { return std::chrono::steady_clock::now(); }
-
-/// A large frame is not copied, and its memory goes back to the pool.
-zmq::message_t hand_over(wire::Buffer bytes) {
-  if (bytes.size() < smallest_pooled_frame) return zmq::message_t(bytes.view());
-  struct Loan {
-    wire::Buffer bytes;
-    std::atomic<bool> lent = false;  // Orders the hand-over to libzmq's I/O thread where ThreadSanitizer can see it.
-  };
-  const auto give_back = [](void* /*data*/, void* loan) {
-    std::unique_ptr<Loan>(static_cast<Loan*>(loan))->lent.exchange(false);
-  };
-  auto loan = std::make_unique<Loan>();
-  loan->bytes = std::move(bytes);
-  // NOLINTNEXTLINE(*-const-cast): libzmq only reads it
-  zmq::message_t frame(const_cast<char*>(loan->bytes.view().data()), loan->bytes.size(), give_back, loan.get());
-  loan.release()->lent = true;
-  return frame;
-}
 
 }  // namespace
 
@@ -66,13 +49,19 @@ void ZmqDriver::hang_up(LinkId link) {
   on_tick_due();
 }
 
-void ZmqDriver::send(LinkId link, const wire::Header& header, std::string_view payload) {
-  wire::Buffer bytes = wire::encode_frame(header, payload);
-  if (listener_ && !payload.empty()) listener_->tap_point().record(bytes.view());
-  zmq::message_t frame = hand_over(std::move(bytes));
+void ZmqDriver::send_shared(LinkId link, const wire::Header& header, std::string_view own,
+                            const wire::SharedSpan& shared) {
   const Lane lane = Lane::to_receiver_of(header);
-  if (const auto dialer = dialers_.find(link); dialer != dialers_.end())
-    return dialer->second->send(std::move(frame), lane);
+  const auto dialer = dialers_.find(link);
+  const bool is_dialled = dialer != dialers_.end();
+  const bool is_tapped = listener_ && listener_->has_taps();
+  if (is_dialled && !shared.empty() && !is_tapped)
+    return dialer->second->send({wire::encode_frame(header, own).view(), shared}, lane);
+
+  wire::Buffer bytes = wire::encode_frame(header, own, shared.bytes);
+  if (listener_ && own.size() + shared.size() > 0) listener_->tap_point().record(bytes.view());
+  zmq::message_t frame = net::to_message(std::move(bytes));
+  if (is_dialled) return dialer->second->send(OutgoingFrame(std::move(frame)), lane);
   if (listener_) listener_->send(link, std::move(frame), lane);
 }
 

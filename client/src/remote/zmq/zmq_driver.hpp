@@ -29,7 +29,11 @@ class ZmqDriver final : public DiallingDriver, Dialer::Handler, net::Listener::H
   LinkId dial(const Ticket& ticket, const std::string& address, bool same_host);
 
   void hang_up(LinkId link) override;
-  void send(LinkId link, const wire::Header& header, std::string_view payload) override;
+  void send(LinkId link, const wire::Header& header, std::string_view payload) override {
+    send_shared(link, header, payload, {});
+  }
+  void send_shared(LinkId link, const wire::Header& header, std::string_view own,
+                   const wire::SharedSpan& shared) override;
 
   /// For the env's own taps.
   void record(const wire::Frame& frame) const;
