@@ -172,6 +172,8 @@ ThreadPool::Rest ThreadPool::rest(Worker& self) {
   lock.unlock();
   sentry->serve();  // As a searcher, so that no other is woken for what it finds.
   sentry->give_back();
+  // The heartbeats of a thousand links are dense, and not worth spinning for.
+  if (survey() == Queued::nothing) this_thread().idle.go_on();
   return outcome;
 }
 

@@ -28,16 +28,22 @@ Poller::Poller(bool spins, std::function<void(bool)> on_wait)
       wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
 void Poller::watch(int descriptor, Read read, bool gives_way) {
-  if (!epoll_control(epoll_, EPOLL_CTL_ADD, descriptor, gives_way ? EPOLLIN | EPOLLEXCLUSIVE : EPOLLIN)) {
-    throw std::system_error(errno, std::generic_category(), "epoll_ctl");
+  gives_way = gives_way && sleepers_ != nullptr;
+  watched_[descriptor] = {.read = std::move(read), .gives_way = gives_way};
+  try {
+    if (gives_way) sleepers_->add(descriptor);  // First, since the kernel wakes the sets in this order.
+    if (!epoll_control(epoll_, EPOLL_CTL_ADD, descriptor, gives_way ? EPOLLIN | EPOLLEXCLUSIVE : EPOLLIN))
+      throw std::system_error(errno, std::generic_category(), "epoll_ctl");
+  } catch (...) {
+    forget(descriptor);
+    throw;
   }
-  watched_[descriptor] = {.read = std::move(read)};
   revisit(descriptor);
 }
 
 void Poller::forget(int descriptor) {
   epoll_control(epoll_, EPOLL_CTL_DEL, descriptor, 0);
-  watched_.erase(descriptor);
+  if (const auto entry = watched_.extract(descriptor); entry && entry.mapped().gives_way) sleepers_->remove(descriptor);
 }
 
 void Poller::mute(int descriptor, bool muted) {
@@ -47,6 +53,12 @@ void Poller::mute(int descriptor, bool muted) {
 void Poller::revisit(int descriptor) {
   const auto found = watched_.find(descriptor);
   if (found != watched_.end() && !std::exchange(found->second.listed, true)) ready_.push_back(descriptor);
+}
+
+void Poller::revisit_all_that_give_way() {
+  for (const auto& [descriptor, watched] : watched_) {
+    if (watched.gives_way) revisit(descriptor);
+  }
 }
 
 void Poller::sleep(TimePoint deadline, const std::function<bool(TimePoint)>& enough) {

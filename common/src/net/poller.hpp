@@ -21,10 +21,21 @@ class Poller {
   /// Reads from a socket, and returns whether there may be more. It must not forget its own descriptor.
   using Read = std::function<bool()>;
 
+  /// Other epoll sets, whose sleepers get the events of some descriptors first. add() may throw.
+  class Sleepers {
+   public:
+    virtual ~Sleepers() = default;
+    virtual void add(int descriptor) = 0;
+    virtual void remove(int descriptor) = 0;
+  };
+
   /// sleep() tells `on_wait` whether it is spinning, or about to block.
   Poller(bool spins, std::function<void(bool spinning)> on_wait);
 
-  /// With `gives_way`, an event goes to the first epoll set that has the descriptor this way and a thread waiting.
+  /// Before any watch().
+  void give_way_to(Sleepers& sleepers) { sleepers_ = &sleepers; }
+
+  /// With `gives_way`, an event that wakes one of the Sleepers does not show here, so that one must revisit().
   void watch(int descriptor, Read read, bool gives_way = false);
   void forget(int descriptor);
 
@@ -36,6 +47,7 @@ class Poller {
 
   /// Has the socket read again. Any call on a socket can swallow the signal that says a message is waiting.
   void revisit(int descriptor);
+  void revisit_all_that_give_way();
 
   /// Returns when a socket needs reading, on wake(), or at `deadline`.
   void wait(TimePoint deadline) {
@@ -61,6 +73,7 @@ class Poller {
   enum class State : std::uint8_t { busy, asleep, woken };
   struct Watched {
     Read read;
+    bool gives_way = false;
     bool listed = false;
   };
 
@@ -70,6 +83,7 @@ class Poller {
   const bool spins_;
   std::function<void(bool)> on_wait_;
   std::function<void()> after_read_;
+  Sleepers* sleepers_ = nullptr;
   Descriptor epoll_;
   Descriptor wake_up_;
   std::atomic<State> state_ = State::busy;

@@ -94,7 +94,7 @@ Socket::Socket(EventLoop& loop, Setup setup)
   if (zmq_socket_monitor(socket_.handle(), address.c_str(), events) != 0) throw zmq::error_t();
   monitor_.connect(address);
 
-  poller_.watch(descriptor_, std::move(setup.read));
+  poller_.watch(descriptor_, std::move(setup.read), true);
   poller_.watch(monitor_descriptor_, [this] {
     read_monitor();
     return false;

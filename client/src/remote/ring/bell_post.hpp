@@ -10,8 +10,9 @@
 
 namespace askbus::detail {
 
-/// Where one thread that has nothing to do sleeps on the bells of all of an env's rings. The kernel gives each bell to
-/// the first post that has a sleeper, and to the poll loop's own thread if none has. Any thread may call it.
+/// Where one thread that has nothing to do sleeps on the bells of all of an env's rings and sockets. The kernel gives
+/// each bell to the first post that has a sleeper, and to the poll loop's own thread if none has. Any thread may call
+/// it.
 class BellPost {
  public:
   /// Throws std::system_error, as add() does.

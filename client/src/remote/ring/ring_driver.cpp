@@ -30,7 +30,6 @@ LinkId RingDriver::add(RingDoor::Arrival arrival, bool has_made_file, const Tick
     return false;
   };
   try {
-    bells_.add(entry.link.descriptor());
     loop_.poller.watch(entry.link.descriptor(), answer, true);
   } catch (...) {
     entry.is_over = true;
@@ -66,14 +65,10 @@ void RingDriver::poll(TimePoint now) {
   }
 }
 
-void RingDriver::answer_bell(int bell) {
-  for (auto& [id, entry] : links_) {
-    if (entry.link.descriptor() == bell) return entry.link.answer_bell();
-  }
-}
-
-void RingDriver::answer_all_bells() {
-  for (auto& [id, entry] : links_) entry.link.answer_bell();
+bool RingDriver::answer_bell(int bell) {
+  const auto found = std::ranges::find(links_, bell, [](const auto& each) { return each.second.link.descriptor(); });
+  if (found != links_.end()) found->second.link.answer_bell();
+  return found != links_.end();
 }
 
 bool RingDriver::sleep() {
@@ -158,7 +153,6 @@ void RingDriver::go_down(LinkId id, Entry& entry, const Error& why, bool on_purp
 
 void RingDriver::unwatch(const Entry& entry) {
   if (entry.is_up) loop_.meter.link_ended(entry.has_broken ? loop_.meter.lost : loop_.meter.left);
-  bells_.remove(entry.link.descriptor());
   loop_.poller.forget(entry.link.descriptor());
 }
 

@@ -13,19 +13,10 @@ namespace askbus::detail {
 /// An env's rings. It belongs to the poll loop.
 class RingDriver final : public LinkDriver {
  public:
-  /// Whoever else waits for the rings' bells. add() may throw.
-  class Bells {
-   public:
-    virtual ~Bells() = default;
-    virtual void add(int bell) = 0;
-    virtual void remove(int bell) = 0;
-  };
-
   /// Is shown the frames with envelopes, both ways.
   using Recorder = std::function<void(const wire::Frame&)>;
 
-  RingDriver(net::EventLoop& loop, Bells& bells, Recorder record)
-      : loop_(loop), bells_(bells), record_(std::move(record)) {}
+  RingDriver(net::EventLoop& loop, Recorder record) : loop_(loop), record_(std::move(record)) {}
   ~RingDriver() override { close(); }
   RingDriver(const RingDriver&) = delete;
   RingDriver& operator=(const RingDriver&) = delete;
@@ -45,8 +36,8 @@ class RingDriver final : public LinkDriver {
   void poll(TimePoint now);
 
   /// That descriptor has woken another than the Poller.
-  void answer_bell(int bell);
-  void answer_all_bells();
+  /// Returns false if it is no ring's.
+  bool answer_bell(int bell);
 
   /// Has the next frame of each ring wake somebody. Returns false if there is work already.
   [[nodiscard]] bool sleep();
@@ -76,7 +67,6 @@ class RingDriver final : public LinkDriver {
   void unwatch(const Entry& entry);
 
   net::EventLoop& loop_;
-  Bells& bells_;
   const Recorder record_;
   SessionManager* sessions_ = nullptr;
   std::list<RingDoor> doors_;

@@ -7,15 +7,15 @@
 #include <mutex>
 
 #include "ask/current_turn.hpp"
+#include "net/poller.hpp"
 #include "remote/ring/bell_post.hpp"
-#include "remote/ring/ring_driver.hpp"
 
 namespace askbus::detail {
 
 /// The right to go round an env's poll loop. While traffic is dense, a thread that has run out of work borrows it, so
 /// that a message and its answer stay on one thread and nobody is woken. While it is sparse, a thread borrows it to
-/// send what it has posted, or to read the ring that has woken it. Any thread may call it.
-class PollLease final : public IdleHook, public RingDriver::Bells {
+/// send what it has posted, or to read the link that has woken it. Any thread may call it.
+class PollLease final : public IdleHook, public net::Poller::Sleepers {
  public:
   /// Called with the lease held. Neither may block or run user code.
   class Owner {
@@ -39,19 +39,23 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
     Round round = Round::none;
     borrow([&](Owner& owner) {
       if (handed_back_) handed_back_ = false;
+      polled_at_.set(now);
       round = owner.go_round_borrowed(now);
     });
     return round;
   }
 
   Sentry* take_sentry(Caller caller) override {
-    if (bells_ == 0 || !may_borrow(std::chrono::steady_clock::now())) return nullptr;
+    const TimePoint now = std::chrono::steady_clock::now();
+    // Sockets ring even while another thread is polling them.
+    const bool is_polled = !handed_back_ && now - polled_at_.get() < 2 * longest_absence;
+    if (!has_posts_ || is_polled || !may_borrow(now)) return nullptr;
     Post& post = caller == Caller::other ? *callers_post_ : *workers_post_;
     return post.place.take() ? &post : nullptr;
   }
 
   void note_post() const {
-    if (bells_.load(std::memory_order_relaxed) > 0) this_thread().idle.note_nearby_mail();
+    if (has_rings_.get()) this_thread().idle.note_nearby_mail();
   }
 
   /// In place of waking the loop. Returns whether this thread will call send_posted().
@@ -89,13 +93,10 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
       if (!*post) post->emplace(*this);
       (*post)->place.add(bell);
     }
-    watched_.insert(bell);
-    bells_ = watched_.size();
+    has_posts_ = true;
   }
 
   void remove(int bell) override {
-    watched_.erase(bell);
-    bells_ = watched_.size();
     for (const std::optional<Post>* const post : {&callers_post_, &workers_post_}) {
       if (*post) (*post)->place.remove(bell);
     }
@@ -116,11 +117,12 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
   [[nodiscard]] std::unique_lock<std::mutex> hold() { return std::unique_lock(mutex_); }
 
   /// While it is held. With null, it cannot be borrowed.
-  void offer(Owner* owner) {
+  void offer(Owner* owner, bool has_rings = false) {
+    if (has_rings_.get() != has_rings) has_rings_.set(has_rings);
     if (owner_.get() != owner) owner_.set(owner);
   }
 
-  /// Whether any has woken a thread that could not go round. Left unread, they would fill their sockets.
+  /// Whether any has woken a thread that could not go round. The loop has not heard them.
   bool take_unanswered_bells() { return has_unanswered_bells_ && has_unanswered_bells_.exchange(false); }
 
   [[nodiscard]] bool handed_back() const { return handed_back_; }
@@ -190,10 +192,11 @@ class PollLease final : public IdleHook, public RingDriver::Bells {
   std::atomic<pid_t> own_thread_ = 0;
   std::function<void()> wake_;
   RelaxedAtomic<TimePoint> sent_at_;
+  RelaxedAtomic<TimePoint> polled_at_;
   std::optional<Post> callers_post_;  // Both are there once there has been a bell.
   std::optional<Post> workers_post_;
-  std::set<int> watched_;
-  std::atomic<std::size_t> bells_ = 0;
+  std::atomic<bool> has_posts_ = false;
+  RelaxedAtomic<bool> has_rings_;
   std::atomic<bool> has_unanswered_bells_ = false;
 };
 

@@ -23,14 +23,20 @@ std::string address_to_advertise(const std::string& wanted, const net::IpAddress
   return address.to_string();
 }
 
+std::shared_ptr<net::EventLoop> make_loop(Runtime& runtime, PollLease& lease) {
+  auto loop = std::make_shared<net::EventLoop>(runtime.log(), runtime.options().keys, runtime.options().spin);
+  loop->poller.give_way_to(lease);
+  return loop;
+}
+
 class ZmqPollLoop final : public PollLoop, PollLease::Owner {
  public:
   ZmqPollLoop(const std::shared_ptr<Runtime>& runtime, std::shared_ptr<const Mounts> mounts,
               std::shared_ptr<PollLease> lease)
       : lease_(std::move(lease)),
-        loop_(std::make_shared<net::EventLoop>(runtime->log(), runtime->options().keys, runtime->options().spin)),
+        loop_(make_loop(*runtime, *lease_)),
         driver_(*runtime, *loop_),
-        rings_(*loop_, *lease_, [this](const wire::Frame& frame) { driver_.record(frame); }),
+        rings_(*loop_, [this](const wire::Frame& frame) { driver_.record(frame); }),
         sessions_(runtime, std::move(mounts), driver_, &shortcuts_, [weak = std::weak_ptr(loop_), lease = lease_] {
           lease->note_post();
           const auto loop = weak.lock();
@@ -99,7 +105,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
 
   /// Returns when to go round next.
   TimePoint go_round() {
-    if (lease_->take_unanswered_bells()) rings_.answer_all_bells();
+    if (lease_->take_unanswered_bells()) loop_->poller.revisit_all_that_give_way();
     driver_.poll(clock_now());
     return serve_rings_and_sessions(clock_now());
   }
@@ -107,7 +113,7 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   TimePoint serve_rings_and_sessions(TimePoint now) {
     rings_.poll(now);
     const TimePoint next_work = sessions_.work(now);
-    lease_->offer(loop_->meter.up.get() > 0 && !sessions_.closed() ? this : nullptr);
+    lease_->offer(loop_->meter.up.get() > 0 && !sessions_.closed() ? this : nullptr, !rings_.empty());
     return std::min(next_work, driver_.next_poll());
   }
 
@@ -131,8 +137,10 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
   }
 
   void go_round_once(std::span<const int> bells, TimePoint now) override {
-    for (const int bell : bells) rings_.answer_bell(bell);
-    TimePoint next = serve_rings_and_sessions(now);
+    for (const int bell : bells) {
+      if (!rings_.answer_bell(bell)) loop_->poller.revisit(bell);
+    }
+    TimePoint next = loop_->poller.has_more() ? go_round() : serve_rings_and_sessions(now);
     if (loop_->poller.has_more()) next = go_round();  // libzmq wants a socket read after every send.
     if (next <= now || !rings_.sleep() || loop_->poller.has_more() || sessions_.closed()) {
       loop_->poller.wake();
