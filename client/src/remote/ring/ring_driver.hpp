@@ -35,8 +35,7 @@ class RingDriver final : public LinkDriver {
   /// Gives each ring a turn at reading and writing. Not while the Poller is reading.
   void poll(TimePoint now);
 
-  /// That descriptor has woken another than the Poller.
-  /// Returns false if it is no ring's.
+  /// That descriptor has woken another than the Poller. Returns false if it is no ring's.
   bool answer_bell(int bell);
 
   /// Has the next frame of each ring wake somebody. Returns false if there is work already.

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "ask/current_turn.hpp"
+#include "exec/this_thread.hpp"
 #include "net/poller.hpp"
 #include "remote/ring/bell_post.hpp"
 

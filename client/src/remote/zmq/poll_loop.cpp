@@ -25,6 +25,10 @@ std::string address_to_advertise(const std::string& wanted, const net::IpAddress
 
 std::shared_ptr<net::EventLoop> make_loop(Runtime& runtime, PollLease& lease) {
   auto loop = std::make_shared<net::EventLoop>(runtime.log(), runtime.options().keys, runtime.options().spin);
+  // Before there is a socket, since a new one may wake an idle worker at once.
+  lease.wake_with([weak = std::weak_ptr(loop)] {
+    if (const auto alive = weak.lock()) alive->poller.wake();
+  });
   loop->poller.give_way_to(lease);
   return loop;
 }
@@ -42,9 +46,6 @@ class ZmqPollLoop final : public PollLoop, PollLease::Owner {
           const auto loop = weak.lock();
           if (loop && !(loop->poller.is_asleep() && lease->send_later())) loop->poller.wake();
         }) {
-    lease_->wake_with([weak = std::weak_ptr(loop_)] {
-      if (const auto loop = weak.lock()) loop->poller.wake();
-    });
     loop_->poller.watch(alarm_.descriptor(), [this] {
       alarm_.cancel();
       planned_ = never;  // If it is a borrower that has heard it, the old plan is unknown.
