@@ -119,13 +119,13 @@ void Decoder::read_body(Place place) {
   }
 }
 
-void Decoder::read_fields(std::span<Field> fields, const std::string_view* names) {
-  std::size_t left = fields.empty() && in_.skip_nil() ? 0 : in_.map();
-  Level& level = enter();
-  for (std::size_t index = 0; left > 0; --left, ++index) {
+void Decoder::read_other_fields(Level& level, std::span<Field> fields, const std::string_view* names,
+                                std::size_t pairs) {
+  for (Field& field : fields.first(level.index)) field.satisfied = true;
+  for (std::size_t index = level.index, left = pairs - index; left > 0; --left, ++index) {
     level.field = &no_field;
     const std::string_view key = in_.bytes();
-    if (index >= fields.size() || !same_text(names[index], key)) {  // They nearly always come in order.
+    if (index >= fields.size() || !same_text(names[index], key)) {
       index = static_cast<std::size_t>(std::find(names, names + fields.size(), key) - names);
     }
     if (index == fields.size()) {
@@ -140,7 +140,6 @@ void Decoder::read_fields(std::span<Field> fields, const std::string_view* names
     level.field = &names[missing - fields.begin()];
     fail("it is missing");
   }
-  leave();
 }
 
 void Decoder::read(RpcEndpointRef& ref) {

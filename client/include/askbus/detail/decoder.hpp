@@ -146,8 +146,25 @@ class Decoder {
   void read_record(T& record, std::index_sequence<Index...> /*fields*/) {
     check_record<T>();
     [[maybe_unused]] const auto members = fields_of(record);
-    std::array<Field, sizeof...(Index)> fields{field_at(std::get<Index>(members))...};
-    read_fields(fields, field_names<T>.data());
+    constexpr std::size_t count = sizeof...(Index);
+    const std::size_t pairs = count == 0 && in_.skip_nil() ? 0 : in_.map();
+    Level& level = enter();
+    // They nearly always come as they were written, and then each key is compared with a constant.
+    const bool are_in_order =
+        pairs == count && (read_if_next(level, field_names<T>[Index], std::get<Index>(members)) && ...);
+    if (!are_in_order) {
+      std::array<Field, count> fields{field_at(std::get<Index>(members))...};
+      read_other_fields(level, fields, field_names<T>.data(), pairs);
+    }
+    leave();
+  }
+
+  template <class T>
+  [[gnu::always_inline]] bool read_if_next(Level& level, const std::string_view& name, T& member) {
+    if (!in_.skip_key(name)) return false;
+    level.field = &name;
+    read_element(level, member);
+    return true;
   }
 
   template <class T>
@@ -155,7 +172,8 @@ class Decoder {
     return {Place(std::addressof(member)), is_a<T, std::optional>};
   }
 
-  void read_fields(std::span<Field> fields, const std::string_view* names);
+  /// Of a map of so many pairs, whose first `level.index` have been read into the first fields.
+  void read_other_fields(Level& level, std::span<Field> fields, const std::string_view* names, std::size_t pairs);
 
   template <class T>
   void read_nullable(T& value) {

@@ -40,6 +40,14 @@ class Reader {
     return true;
   }
 
+  /// Passes over this constant, if it comes next as a short text.
+  [[gnu::always_inline]] bool skip_key(std::string_view name) {
+    if (name.size() >= 32 || rest_.size() <= name.size() || lead() != (0xa0U | name.size())) return false;
+    if (std::memcmp(rest_.data() + 1, name.data(), name.size()) != 0) return false;
+    rest_.remove_prefix(1 + name.size());
+    return true;
+  }
+
   bool boolean() { return (lead() | 1U) == 0xc3 ? take_lead() == 0xc3 : expect(Item::Kind::boolean).number != 0; }
 
   /// Reads up to `most` floats or doubles, for as long as they are in that very format. Returns how many.
