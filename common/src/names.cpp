@@ -16,6 +16,33 @@ namespace {
 
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
 
+// Follows every way of matching at once, so it never backtracks: bit i means that i symbols of the pattern are used.
+bool matches_by_states(std::string_view pattern, std::string_view name) {
+  using States = std::bitset<max_name_length + 1>;
+  std::array<States, 256> literal{};
+  States any_one;
+  States after_star;
+  States after_any_one;
+  std::size_t symbols = 0;
+  for (const char symbol : pattern) {
+    if (symbol == '*') {
+      after_star.set(symbols);
+    } else if (symbol == '?') {
+      any_one.set(symbols++);
+      after_any_one.set(symbols);
+    } else {
+      literal.at(static_cast<unsigned char>(symbol)).set(symbols++);
+    }
+  }
+  States states = 1;
+  for (const char byte : name) {
+    const States& same = literal.at(static_cast<unsigned char>(byte));
+    states = continues_character(byte) ? ((states & same) << 1U) | (states & (after_star | after_any_one))
+                                       : ((states & (same | any_one)) << 1U) | (states & after_star);
+  }
+  return states.test(symbols);
+}
+
 }  // namespace
 
 void check_name(std::string_view what, std::string_view name, std::string_view reserved) {
@@ -45,32 +72,17 @@ std::uint64_t new_incarnation() {
   return std::uniform_int_distribution<std::uint64_t>(1, std::numeric_limits<std::int64_t>::max())(source);
 }
 
-// Follows every way of matching at once, so it never backtracks: bit i means that i symbols of the pattern are used.
 bool matches(std::string_view pattern, std::string_view name) {
-  using States = std::bitset<max_name_length + 1>;
   if (pattern.size() > max_name_length) return false;
-  std::array<States, 256> literal{};
-  States any_one;
-  States after_star;
-  States after_any_one;
-  std::size_t symbols = 0;
-  for (const char symbol : pattern) {
-    if (symbol == '*') {
-      after_star.set(symbols);
-    } else if (symbol == '?') {
-      any_one.set(symbols++);
-      after_any_one.set(symbols);
-    } else {
-      literal.at(static_cast<unsigned char>(symbol)).set(symbols++);
-    }
+  const auto is_literal = [](char symbol) { return symbol != '*' && symbol != '?'; };
+  // Most patterns are a star between two literals.
+  for (; !pattern.empty() && is_literal(pattern.front()); pattern.remove_prefix(1), name.remove_prefix(1)) {
+    if (!name.starts_with(pattern.front())) return false;
   }
-  States states = 1;
-  for (const char byte : name) {
-    const States& same = literal.at(static_cast<unsigned char>(byte));
-    states = continues_character(byte) ? ((states & same) << 1U) | (states & (after_star | after_any_one))
-                                       : ((states & (same | any_one)) << 1U) | (states & after_star);
+  for (; !pattern.empty() && is_literal(pattern.back()); pattern.remove_suffix(1), name.remove_suffix(1)) {
+    if (!name.ends_with(pattern.back())) return false;
   }
-  return states.test(symbols);
+  return pattern.empty() ? name.empty() : pattern == "*" || matches_by_states(pattern, name);
 }
 
 std::string_view take_segment(std::string_view& path) {

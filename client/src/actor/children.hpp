@@ -4,7 +4,7 @@
 
 #include <memory>
 #include <mutex>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "actor/name_table.hpp"
@@ -28,6 +28,9 @@ class Children {
   [[nodiscard]] std::shared_ptr<Cell> find(std::string_view name) const;
   [[nodiscard]] std::vector<std::shared_ptr<Cell>> all() const;
 
+  /// Those whose names fit, which it remembers for a few patterns until a child comes or goes.
+  [[nodiscard]] std::vector<std::shared_ptr<Cell>> matching(std::string_view pattern) const;
+
   /// The children, theirs, and so on, with parents first.
   [[nodiscard]] std::vector<std::shared_ptr<Cell>> descendants() const;
 
@@ -39,10 +42,20 @@ class Children {
   bool close();
 
  private:
+  struct Table : NameTable<Cell> {
+    void note_change() {
+      ++changes;
+      matched.clear();
+    }
+
+    std::uint64_t changes = 0;
+    std::vector<std::pair<std::string, std::vector<Cell*>>> matched;
+  };
+
   mutable SpinLock mutex_;
   bool closed_ = false;
   std::uint32_t awaited_ = 0;
-  std::unique_ptr<NameTable<Cell>> table_;  // Most endpoints have none. Those that are awaited are marked.
+  std::unique_ptr<Table> table_;  // Most endpoints have none. Those that are awaited are marked.
 };
 
 }  // namespace askbus::detail

@@ -36,16 +36,14 @@ std::optional<Error> EndpointTree::deliver(MailSource& source) {
 
 Recipients EndpointTree::match(std::string_view pattern) const {
   std::vector<std::shared_ptr<Cell>> found;
-  const auto add_if_fits = [&found](std::string_view segment, const auto& cells) {
-    std::ranges::copy_if(cells, std::back_inserter(found),
-                         [&](const auto& each) { return matches(segment, each->name()); });
-  };
-  add_if_fits(take_segment(pattern), guardians_);
+  const std::string_view first = take_segment(pattern);
+  std::ranges::copy_if(guardians_, std::back_inserter(found),
+                       [&](const auto& each) { return matches(first, each->name()); });
   while (!found.empty() && has_segment(pattern)) {
     const std::string_view segment = take_segment(pattern);
     for (const auto& parent : std::exchange(found, {})) {
       if (is_pattern(segment)) {
-        add_if_fits(segment, parent->children.all());
+        std::ranges::move(parent->children.matching(segment), std::back_inserter(found));
       } else if (auto child = parent->children.find(segment)) {
         found.push_back(std::move(child));
       }

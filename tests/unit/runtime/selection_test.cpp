@@ -104,6 +104,24 @@ TEST_F(Naming, AMoveOnlyMessageToSeveralMatchesIsADeadLetter) {
   EXPECT_EQ(*letter.original<Parcel>()->content, 7);
 }
 
+TEST_F(Naming, APatternThatIsUsedAgainFollowsEndpointsAsTheyComeAndGo) {
+  for (int other = 0; other < 40; ++other) add({.name = "other-" + std::to_string(other)});
+  const auto expect = [&](const Strings& paths) {
+    for (int again = 0; again < 2; ++again) {
+      EXPECT_EQ(paths_of(env.select("w*")), paths);
+      EXPECT_THAT(paths_of(env.select("*r-7")), ElementsAre("/user/other-7"));
+    }
+  };
+  expect({});
+  const auto first = add({.name = "w1"});
+  expect({"/user/w1"});
+  add({.name = "w2"});
+  expect({"/user/w1", "/user/w2"});
+  env.stop(first);
+  env.run();
+  expect({"/user/w2"});
+}
+
 TEST(Wildcards, AgreeWithRegularExpressionsOnRandomNames) {
   const Strings symbols{"a", "b", "é", "€", "*", "?"};
   const Strings expressions{"a", "b", "é", "€", "(a|b|é|€)*", "(a|b|é|€)"};
