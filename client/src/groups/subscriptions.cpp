@@ -7,6 +7,7 @@ namespace askbus::detail {
 void Subscriptions::add(const std::string& pattern, const std::shared_ptr<Subscriber>& subscriber) {
   const std::scoped_lock lock(mutex_);
   table_of(pattern)[pattern][subscriber->uid()] = subscriber;
+  ++generation_;
   forget_sets(pattern);
 }
 

@@ -14,6 +14,9 @@ class Subscriptions {
   /// Each is there once, however many of its patterns fit.
   std::shared_ptr<const SubscriberSet> subscribers_to(std::string_view topic);
 
+  /// While it stays the same, a topic that has no subscriber gains none. It is never 0.
+  [[nodiscard]] std::uint64_t generation() const { return generation_; }
+
   /// Tells the subscribers to a topic, those with a pattern, or with no topic all of them.
   void tell(const Missed& missed);
 
@@ -23,6 +26,7 @@ class Subscriptions {
   StringMap<Subscribers>& table_of(std::string_view pattern);
   void forget_sets(const std::string& pattern);
 
+  std::atomic<std::uint64_t> generation_ = 1;
   std::mutex mutex_;
   StringMap<Subscribers> topics_;
   StringMap<Subscribers> patterns_;

@@ -8,6 +8,7 @@ struct LocalPublication final : MailSource {
   explicit LocalPublication(const EncodedMessage& message) : message(message) {}
 
   std::unique_ptr<Mail> make_mail() override {
+    is_wanted = true;
     std::unique_ptr<Mail> mail = box_message(message.payload());
     mail->context = {.sender = message.sender, .headers = message.headers};
     return mail;
@@ -16,6 +17,7 @@ struct LocalPublication final : MailSource {
   void crowded(const std::shared_ptr<Recipient>& /*target*/) override { is_crowded = true; }
 
   const EncodedMessage& message;
+  bool is_wanted = false;
   bool is_crowded = false;
 };
 
@@ -43,11 +45,7 @@ double Topic::deliver(const Payload& message, const SendContext& context) {
   }
   published_.fetch_add(1, std::memory_order_relaxed);
   const std::size_t bytes = post->body().size();
-  LocalPublication here(*post);
-  here.route.target = path();
-  here.is_retained = retains;
-  mount_->deliver(here);
-  bool crowded = here.is_crowded;
+  bool crowded = deliver_here(*post, retains);
   if (known() && stash().empty()) {
     crowded = deliver_elsewhere(std::move(*post)) || crowded;
   } else {
@@ -74,6 +72,17 @@ void Topic::tell_when_room(const std::shared_ptr<Pending>& waiter) {
   full ? full->tell_when_room(waiter) : stash().tell_when_room(waiter);
 }
 
+bool Topic::deliver_here(const EncodedMessage& post, bool retains) {
+  const std::uint64_t generation = mount_->subscriptions.generation();
+  if (!retains && nobody_here_in_ == generation) return false;
+  LocalPublication here(post);
+  here.route.target = path();
+  here.is_retained = retains;
+  mount_->deliver(here);
+  if (!here.is_wanted) nobody_here_in_ = generation;
+  return here.is_crowded;
+}
+
 bool Topic::deliver_elsewhere(EncodedMessage post) {
   if (const std::optional<Error> why = known() && !refused_ ? std::nullopt : failure()) {
     publisher_->note_lost(topic_state_);
@@ -86,6 +95,7 @@ bool Topic::deliver_elsewhere(EncodedMessage post) {
 // That of an env or a subscriber that has no room, if there is one.
 std::optional<Pressure> Topic::obstacle() const {
   if (const std::optional<Pressure> elsewhere = publisher_->obstacle(topic_state_)) return elsewhere;
+  if (nobody_here_in_ == mount_->subscriptions.generation()) return std::nullopt;
   const auto full = mount_->subscriptions.subscribers_to(request().name)->fullest();
   return full ? std::optional(full->pressure()) : std::nullopt;
 }

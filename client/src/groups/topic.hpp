@@ -33,13 +33,15 @@ class Topic final : public GroupView, public Recipient {
   void tell_when_room(const std::shared_ptr<Pending>& waiter) override;
 
  private:
-  /// Returns whether an env is now full.
+  /// Each returns whether a subscriber, or an env, is now full.
+  bool deliver_here(const EncodedMessage& post, bool retains);
   bool deliver_elsewhere(EncodedMessage post);
 
   [[nodiscard]] std::optional<Pressure> obstacle() const;
 
   const std::shared_ptr<Publisher> publisher_;
   const std::shared_ptr<TopicMount> mount_;
+  std::atomic<std::uint64_t> nobody_here_in_ = 0;  // That generation of the subscriptions.
   std::atomic<std::size_t> waiting_ = 0;
   std::atomic<std::uint64_t> published_ = 0;
   std::atomic<std::uint64_t> refused_count_ = 0;
