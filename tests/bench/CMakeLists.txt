@@ -2,7 +2,7 @@
 if(sanitized)
   return()
 endif()
-foreach(name calls entities files keys scale services)
+foreach(name calls entities files keys scale services shapes)
   add_executable(askbus-${name}-bench ${name}_bench.cpp)
   target_include_directories(askbus-${name}-bench PRIVATE .. ${PROJECT_SOURCE_DIR}/common/src)
   target_link_libraries(askbus-${name}-bench PRIVATE askbus::askbus askbus::broker)
