@@ -9,14 +9,19 @@
 namespace askbus::broker {
 
 /// The blocks of publications that envs have sent once, for the frames of many sessions. Whatever it lacks or has no
-/// room for costs a frame, which its session sends again whole. It has no socket and no clock.
+/// room for can cost a frame, which its session sends again whole. It has no socket and no clock.
 class BlockStore {
  public:
   /// For all links.
   static constexpr std::size_t most_kept = 4 * wire::Copy::most_kept;
 
-  /// Returns the session frame that a copy frame stands for, if any. Throws bad_message.
-  std::optional<wire::Buffer> expand(LinkId link, const wire::Copy& copy, std::string_view payload);
+  struct Expansion {
+    std::optional<wire::Buffer> frame;  ///< The session frame that the copy frame stands for.
+    bool falls_short = false;           ///< It has less of the block than the env believes.
+  };
+
+  /// Throws bad_message.
+  Expansion expand(LinkId link, const wire::Copy& copy, std::string_view payload);
 
   void forget(LinkId link);
 
@@ -28,7 +33,7 @@ class BlockStore {
     std::size_t weight = 0;
   };
 
-  void keep(Blocks& blocks, const wire::Copy& copy, std::string_view fresh);
+  bool keep(Blocks& blocks, const wire::Copy& copy, std::string_view fresh);
 
   std::unordered_map<LinkId, Blocks> links_;
   std::size_t weight_ = 0;

@@ -106,7 +106,9 @@ class Broker::Server final : net::Listener::Handler {
   void on_forgotten(LinkId link) override { blocks_.forget(link); }
 
   void take_copy(LinkId link, const wire::Copy& copy, std::string_view payload) try {
-    if (std::optional<wire::Buffer> frame = blocks_.expand(link, copy, payload)) {
+    auto [frame, falls_short] = blocks_.expand(link, copy, payload);
+    if (falls_short) listener_.send(link, wire::encode_frame(wire::Copy{}).view());
+    if (frame) {
       listener_.take_as_from(link, net::to_message(std::move(*frame)));
     } else if (copy.length > 0) {
       ++loop_.meter.frames_dropped;

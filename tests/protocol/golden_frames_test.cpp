@@ -161,6 +161,11 @@ std::string describe(const Grant& it) {
          field("principal", it.principal) + word("verdict", verdicts.at(it.status));
 }
 
+std::string describe(const Copy& it) {
+  return "copy" + field("oldest", it.oldest) + field("block", it.block) + field("offset", it.offset) +
+         field("length", it.length) + field("fresh", it.fresh);
+}
+
 std::string describe_returned(std::string_view messages) {
   std::string words;
   for (detail::Reader in(messages); !in.at_end();) {
@@ -234,7 +239,7 @@ void read_envelopes(std::string_view payload, Lines& means, Buffer& again) {
 
 Reading read_frame(std::string_view bytes) {
   Reading reading;
-  do {  // Twice for a tap record that holds a frame.
+  do {  // Twice for a tap record or a copy that holds a frame.
     const Frame frame = decode_frame(bytes);
     reading.means.push_back(std::visit([](const auto& header) { return describe(header); }, frame.header));
     Buffer payload;
@@ -245,7 +250,7 @@ Reading read_frame(std::string_view bytes) {
       write_member(payload, it);
     }
     reading.bytes += encode_frame(frame.header, payload.view()).view();
-    bytes = frame.as<TapRecord>() != nullptr ? frame.payload : "";
+    bytes = frame.as<TapRecord>() != nullptr || frame.as<Copy>() != nullptr ? frame.payload : "";
   } while (!bytes.empty());
   return reading;
 }

@@ -114,7 +114,7 @@ def meaning(values):
     if name == "members":
         return lines + [line("member", {"env": env, "incarnation": incarnation} | named(10, join))
                         for env, incarnation, *join in payload]
-    return lines + list(meaning(payload) if name == "tap_record" and payload else envelopes(payload))
+    return lines + list(meaning(payload) if name in ("tap_record", "copy") and payload else envelopes(payload))
 
 
 def golden_frames():

@@ -218,7 +218,7 @@ TEST_P(BadInput, BeforeTheHelloIsRejected) {
   for (const wire::Header& header : std::initializer_list<wire::Header>{
            wire::Welcome{}, wire::Reject{}, wire::Ping{}, wire::Pong{}, wire::Bye{}, wire::Locate{"echo"},
            wire::Presence{}, wire::TapRecord{}, wire::Join{}, wire::Follow{}, wire::Withdraw{}, wire::Members{},
-           wire::Heard{}, wire::Settled{}, wire::Sync{}, wire::Gap{}, wire::Unknown{},
+           wire::Heard{}, wire::Settled{}, wire::Sync{}, wire::Gap{}, wire::Copy{}, wire::Unknown{},
            wire::SessionHeader{client->name(), client->id().incarnation, target.name, target.incarnation}}) {
     EXPECT_THAT(verdict_on(wire::encode_frame(header, envelope).view()), HasSubstr("must say hello"));
     expect_served();
@@ -234,6 +234,26 @@ TEST_P(BadInput, WithAnotherEnvAsItsSourceIsDeniedAndNotDelivered) {
     session.send({.route = {.target = "/user/echo"}, .type = "T", .body = "\1"});
     EXPECT_THAT(session.link.verdict(), StartsWith("denied"));
     expect_served();
+  }
+  ref.send("the first");
+  EXPECT_EQ(echo->next_line(), R"("the first")");
+}
+
+TEST_P(BadInput, InACopyFrameIsJudgedAsAnyOtherFrame) {
+  if (!broker) GTEST_SKIP() << "only brokers copy";
+  const std::string envelope = RawSession::encoded({.route = {.target = "/user/echo"}, .type = "T", .body = "\1"});
+  const wire::Copy whole{.length = envelope.size(), .fresh = envelope.size()};
+
+  RawSession forger = session_with_echo();
+  forger.header.from = client->name();
+  forger.link.say(whole, wire::encode_frame(forger.header, envelope).view());
+  EXPECT_THAT(forger.link.verdict(), StartsWith("denied"));
+
+  for (const auto& [copy, inner] : std::initializer_list<std::pair<wire::Copy, wire::Header>>{
+           {whole, whole}, {whole, wire::Bye{}}, {{.length = mib}, forger.header}}) {
+    RawSession session = session_with_echo();
+    session.link.say(copy, wire::encode_frame(inner, envelope).view());
+    EXPECT_THAT(session.link.verdict(), StartsWith("bad_message: malformed frame"));
   }
   ref.send("the first");
   EXPECT_EQ(echo->next_line(), R"("the first")");

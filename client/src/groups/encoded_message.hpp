@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ask/headers.hpp"
 #include "ask/mail.hpp"
 #include "ask/recipient.hpp"
 

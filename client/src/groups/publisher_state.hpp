@@ -59,7 +59,9 @@ struct Publication {
   mutable std::size_t backlogs = 0;  ///< That have it.
 
   static constexpr std::size_t overhead = 256;  ///< What it costs to keep.
-  [[nodiscard]] std::size_t size() const { return post.body().size() + post.type().size() + overhead; }
+  [[nodiscard]] std::size_t size() const {
+    return post.body().size() + post.type().size() + (post.headers ? post.headers->others.size() : 0) + overhead;
+  }
 };
 
 /// Publications in a row that have gone to the same envs, whose backlogs keep them as one.

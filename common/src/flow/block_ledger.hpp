@@ -24,8 +24,12 @@ class BlockLedger {
   /// The frame that was last planned has left.
   void note_sent(const wire::Copy& copy);
 
-  /// What lets the broker forget the blocks that no session has any more, if there are such.
+  /// What lets the broker forget the blocks that no session has any more, if there are such. It is called
+  /// once a heartbeat.
   std::optional<wire::Copy> release();
+
+  /// The broker has no room. All blocks are given up, and spans go as they are until some releases later.
+  void back_off();
 
  private:
   struct Block {
@@ -41,6 +45,7 @@ class BlockLedger {
   std::uint64_t oldest_ = 0;
   std::uint64_t told_oldest_ = 0;
   std::size_t weight_ = 0;
+  int releases_to_wait_ = 0;
 };
 
 }  // namespace askbus

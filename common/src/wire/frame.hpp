@@ -161,7 +161,8 @@ struct TapRecord {
 };
 
 /// Stands for a session frame that ends in part of a block, which the broker keeps for the link. The start of that
-/// frame follows it, and then whatever the broker lacks of the block, up to the end of that part.
+/// frame follows it, and then whatever the broker lacks of the block, up to the end of that part. From a broker, it
+/// says that the broker has not kept all that it was sent.
 struct Copy {
   static constexpr std::size_t longest = 2 * full_frame;
   static constexpr std::size_t most_kept = 32 * mib;  ///< For one link.

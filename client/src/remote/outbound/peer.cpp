@@ -43,7 +43,7 @@ void Peer::learn_address(std::string_view address) {
 
 // Makes sure that the poll loop will look, has `append` do its work, and releases the lock.
 template <class Append>
-bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append) {
+bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append, bool is_loop_awake) {
   const bool wakes = !loop_knows_;
   if (wakes && !commands_->add(&CommandQueue::Requests::peers, shared_from_this())) return false;
   const std::uint64_t frames = outbox_.frames_started();
@@ -53,7 +53,7 @@ bool Peer::enqueue(std::unique_lock<SpinLock>& lock, const Append& append) {
   limit_.note_growth();
   if (limit_.is_full()) note_limit();
   lock.unlock();
-  if (wakes) commands_->wake();
+  if (wakes && !is_loop_awake) commands_->wake();
   return true;
 }
 
@@ -105,7 +105,9 @@ bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Impo
 
 void Peer::post_shared(std::uint64_t session, Batch batch, bool is_cut_short) {
   std::unique_lock lock(mutex_);
-  if (session == session_) enqueue(lock, [&] { outbox_.append_shared(std::move(batch), is_cut_short); });
+  if (session == session_)
+    enqueue(
+        lock, [&] { outbox_.append_shared(std::move(batch), is_cut_short); }, true);
 }
 
 void Peer::reply_with_streams(std::uint64_t session, wire::Envelope& envelope, const Streams& streams) {

@@ -50,7 +50,7 @@ class Peer final : public OutstandingAsks, public StreamOutlet, public std::enab
   /// outbox is too full for it.
   bool post_in_session(std::uint64_t session, wire::Envelope& envelope, Importance importance, bool past_hard_limit);
 
-  /// For the SharedOutbox.
+  /// For the SharedOutbox, which has woken the poll loop.
   void post_shared(std::uint64_t session, Batch batch, bool is_cut_short);
   static constexpr std::size_t no_place = -1;
   std::atomic<std::size_t> place_in_audience = no_place;
@@ -146,7 +146,7 @@ class Peer final : public OutstandingAsks, public StreamOutlet, public std::enab
   }
 
   template <class Append>
-  bool enqueue(std::unique_lock<SpinLock>& lock, const Append& append);
+  bool enqueue(std::unique_lock<SpinLock>& lock, const Append& append, bool is_loop_awake = false);
   [[nodiscard]] StreamExport::Way way_for(const wire::Envelope& envelope);
   void note_limit();
   std::vector<std::shared_ptr<Pending>> take_window_waiters();

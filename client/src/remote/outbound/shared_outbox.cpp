@@ -60,6 +60,7 @@ bool SharedOutbox::pump(TimePoint now) {
 
 void SharedOutbox::hand_out() {
   const std::scoped_lock lock(mutex_);
+  if (is_open_) commands_->wake();
   hand_to_all(false);
 }
 
@@ -100,6 +101,7 @@ void SharedOutbox::end_block(bool is_cut_short) {
 
 void SharedOutbox::dismiss_members() {
   end_block(true);
+  capacity_ = 0;  // Audiences may change at each publication.
   for (const Member& member : members_) member.peer->place_in_audience = Peer::no_place;
   members_.clear();
 }

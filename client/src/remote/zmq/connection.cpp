@@ -119,6 +119,8 @@ void Connection::take(const wire::Frame& frame) {
   } else if (const auto* pong = frame.as<wire::Pong>()) {
     queue_.take_pong(*pong, heard_);
     drain(heard_);
+  } else if (frame.as<wire::Copy>() != nullptr) {
+    if (ledger_) ledger_->back_off();
   } else if (state_ == State::up) {
     if (!frame.payload.empty()) loop_.poller.note_traffic();
     owner_.on_frame(frame);
