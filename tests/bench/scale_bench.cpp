@@ -60,7 +60,7 @@ Rates rates_of(Bus& bus) {
   return {sends_a_second(bus.client, bus.sink, bus.text), asks_a_second(bus.sink, bus.text, 256)};
 }
 
-/// What the second process runs. Each of its envs has a session with the server, until the input ends.
+/// What the other processes run. Each of its envs has a session with the server, until the input ends.
 void be_idle_envs(std::size_t count, const std::string& broker, const std::string& uri) {
   std::list<RpcEnv> envs;
   while (envs.size() < count) envs.emplace_back(EnvOptions{.brokers = {broker}, .log = quiet}).setup_endpoint_ref(uri);
@@ -68,13 +68,20 @@ void be_idle_envs(std::size_t count, const std::string& broker, const std::strin
   std::cin.get();
 }
 
-/// The others have a process of their own, or their thousands of sleeping threads would slow each futex call in this.
+/// The others are in other processes, or their thousands of sleeping threads would slow each futex call in this.
 Rates with_envs(std::size_t count) {
+  constexpr std::size_t each = 150;  // Their descriptors stay within the kernel's default hard limit.
   Bus bus;
-  test::Process others({"/proc/self/exe", std::to_string(count - 2), bus.broker.address(), bus.sink.uri()});
-  others.ready();
+  std::list<test::Process> others;
+  for (std::size_t made = 2; made < count; made += each) {
+    const std::vector<std::string> command{"/proc/self/exe", std::to_string(std::min(each, count - made)),
+                                           bus.broker.address(), bus.sink.uri()};
+    others.emplace_back(command).ready();
+  }
   const Rates rates = rates_of(bus);
-  if (others.wait() != 0) throw std::runtime_error(others.err());
+  for (test::Process& other : others) {
+    if (other.wait() != 0) throw std::runtime_error(other.err());
+  }
   return rates;
 }
 
