@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 set(ASKBUS_TEST_FILES . CACHE STRING "Build only the test files whose path matches, for a quick turn while working")
+option(ASKBUS_SHARD_TESTS "Under a sanitizer, run many unit tests in each process")
 
 string(REGEX MATCH -fsanitize sanitized "${CMAKE_CXX_FLAGS_RELEASE}")
 
@@ -30,6 +31,15 @@ function(askbus_test name)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${name} PRIVATE -fPIC) # As the precompiled header was.
   target_precompile_headers(${name} REUSE_FROM askbus_test_support)
+  # With a sanitizer, that binary takes several times longer to start than to run a test.
+  if(ASKBUS_SHARD_TESTS AND sanitized AND name STREQUAL unit_tests)
+    foreach(shard RANGE 15)
+      add_test(NAME Unit.Shard${shard} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+      set_tests_properties(Unit.Shard${shard} PROPERTIES TIMEOUT 900
+                           ENVIRONMENT "GTEST_TOTAL_SHARDS=16;GTEST_SHARD_INDEX=${shard}")
+    endforeach()
+    return()
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 900)
 endfunction()

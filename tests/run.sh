@@ -17,7 +17,8 @@ while (($#)); do
 done
 
 deploy/install-deps.sh build python test
-cmake --preset "$preset" --log-level=WARNING -DASKBUS_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR="${CI:-OFF}" >/dev/null
+cmake --preset "$preset" --log-level=WARNING -DASKBUS_BUILD_TESTS=ON \
+  -DCMAKE_COMPILE_WARNING_AS_ERROR="${CI:-OFF}" -DASKBUS_SHARD_TESTS="${CI:-OFF}" >/dev/null
 cmake --build --preset "$preset" --parallel "$(nproc)"
 
 export TSAN_OPTIONS="suppressions='$PWD/tests/support/tsan.supp' ${TSAN_OPTIONS:-}"
