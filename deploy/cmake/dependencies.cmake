@@ -2,6 +2,8 @@
 find_package(Threads REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
+# From its cache CMake gives libzmq's -isystem in another form, and a second configure would rebuild everything.
+unset(askbus_zmq_FOUND CACHE)
 pkg_check_modules(askbus_zmq REQUIRED QUIET IMPORTED_TARGET libzmq)
 pkg_check_modules(askbus_sodium REQUIRED QUIET IMPORTED_TARGET libsodium)
 
