@@ -105,9 +105,7 @@ bool Peer::post_in_session(std::uint64_t session, wire::Envelope& envelope, Impo
 
 void Peer::post_shared(std::uint64_t session, Batch batch, bool is_cut_short) {
   std::unique_lock lock(mutex_);
-  if (session == session_)
-    enqueue(
-        lock, [&] { outbox_.append_shared(std::move(batch), is_cut_short); }, true);
+  if (session == session_) enqueue(lock, [&] { outbox_.append_shared(std::move(batch), is_cut_short); }, true);
 }
 
 void Peer::reply_with_streams(std::uint64_t session, wire::Envelope& envelope, const Streams& streams) {
