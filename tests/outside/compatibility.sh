@@ -72,6 +72,15 @@ start_pairs() {
   done
 }
 
+# A tap that is behind misses frames, so it has read past all the large messages only once it shows a later one.
+ask_until_tapped() {
+  until grep -q " reply  *$1/user/server .* \"tapped\"" "$work/old-tap.log"; do
+    kill -0 "${ids["old-tap"]}" 2>/dev/null || blame old-tap "ended without showing a reply of $1"
+    "$build/old/bin/askbus" ask --broker "${brokers[new]}" "askbus://$1/user/server" \
+      compatibility.Echo '{"text":"tapped"}' >/dev/null
+  done
+}
+
 mkdir -p "$build/$release"
 git archive "$release" | tar -x -C "$build/$release"
 compile old "$build/$release" peer askbus-broker askbus-cli
@@ -96,10 +105,9 @@ for version in old new; do
   start_pairs "direct-beside-$version" "${brokers[$version]}" 127.0.0.1:0 # The broker only introduces the groups.
 done
 
+for pair in "${pairs[@]}"; do finish "$pair.caller"; done
 for pair in "${pairs[@]}"; do
-  finish "$pair.caller"
-  # It is the pair's last ask, so the tap has read past all its large messages.
-  [[ $pair != *-through-new ]] || await old-tap " reply  *$pair/user/server .* compatibility\.Ended " >/dev/null
+  [[ $pair != *-through-new ]] || ask_until_tapped "$pair"
 done
 stop old-tap
 ! grep '^askbus: ' "$work/old-tap.log" | grep -v '^askbus: missed ' >&2 || fail "the old tap complained"
