@@ -1,4 +1,6 @@
 // Retained values, and subscribers that drop the oldest.
+#include <gmock/gmock.h>
+
 #include "support/errors.hpp"
 #include "support/routes.hpp"
 #include "text.hpp"
