@@ -36,7 +36,7 @@ struct LinkInfo {
   std::string knows_us_as = {};  ///< On a link that was dialled: its name for this side's key.
   std::uint64_t features = 0;
   std::uint64_t ticket = 0;  ///< If the link is a shortcut.
-  Duration round_trip = {};  ///< On a link that was dialled: that of its hello.
+  Duration round_trip = {};  ///< On a link that was dialled: that of its hello, or a shortcut's shortest of a few.
 
   Duration heartbeat = std::chrono::hours(1);  ///< On a link that came in: how often it pings, if it has said.
 

@@ -264,6 +264,26 @@ TEST_F(WithoutRings, ALinkThatIsSlowerThanTheBrokerIsLeft) {
   expect_to_stay_on_the_broker(start("client"), "slower than the broker");
 }
 
+TEST_F(WithoutRings, ALinkWhoseHelloAloneWasSlowIsTaken) {
+  options.heartbeat = 20s;
+  start_broker();
+  Proxy to_broker({.delay = 25ms});
+  to_broker.forward_to(broker->address());
+  options.brokers = {to_broker.address()};
+  Proxy way({.delay = 150ms});
+  way.record();
+  way.forward_to(start_server_at(way.address()).address());
+  const RpcEnv& client = start("client");
+
+  const auto talking = std::async(std::launch::async, [&] { talk_until(SessionRoute::direct, client, "server"); });
+  EXPECT_TRUE(comes_true([&] { return way.recording().find("server") != std::string::npos; })) << "no welcome";
+  way.reshape({});
+  talking.wait();
+  EXPECT_EQ(route_between(client, "server"), SessionRoute::direct);
+  EXPECT_EQ(way.connections_made(), 1U);
+  envs.clear();
+}
+
 TEST_F(WithoutRings, ALinkThatGoesDarkLosesNothing) {
   Proxy way;
   way.forward_to(start_server_at(way.address()).address());

@@ -117,18 +117,20 @@ void Connection::take(const wire::Frame& frame) {
   } else if (const auto* ping = frame.as<wire::Ping>()) {
     say(wire::Pong{ping->number});
   } else if (const auto* pong = frame.as<wire::Pong>()) {
+    if (timing_ && pong->number == timing_->pings) return time_path();
     queue_.take_pong(*pong, heard_);
     drain(heard_);
   } else if (frame.as<wire::Copy>() != nullptr) {
     if (ledger_) ledger_->back_off();
-  } else if (state_ == State::up) {
+  } else if (state_ == State::up || timing_) {
+    if (timing_) end_timing();
     if (!frame.payload.empty()) loop_.poller.note_traffic();
     owner_.on_frame(frame);
   }
 }
 
 void Connection::take_welcome(const wire::Welcome& welcome) {
-  if (state_ != State::greeting || broken_) return;
+  if (state_ != State::greeting || broken_ || timing_) return;
   if (welcome.version != wire::protocol_version) {
     return break_off(ErrorCode::invalid_argument,
                      concat("it speaks protocol version ", welcome.version, ", not ", wire::protocol_version));
@@ -147,6 +149,23 @@ void Connection::take_welcome(const wire::Welcome& welcome) {
     return break_off(ErrorCode::denied,
                      far_end.rights.denial(concat("take the env name ", quote(welcome.name)), "envs").what());
   }
+  if (far_end.ticket == 0) return come_up(far_end);
+  timing_ = {.far_end = std::move(far_end), .asked = greeted_};
+  time_path();
+}
+
+// A shortcut is judged by its round trip, and any single one may have waited for a core.
+void Connection::time_path() {
+  constexpr std::uint64_t most_pings = 8;
+  Duration& shortest = timing_->far_end.round_trip;
+  shortest = std::min(shortest, heard_ - std::exchange(timing_->asked, heard_));
+  if (timing_->pings == most_pings || heard_ - greeted_ >= setup_.heartbeat / 4) return end_timing();
+  say(wire::Ping{++timing_->pings});
+}
+
+void Connection::end_timing() { come_up(std::exchange(timing_, std::nullopt)->far_end); }
+
+void Connection::come_up(const LinkInfo& far_end) {
   state_ = State::up;
   if (far_end.has(wire::numbered_pings) && setup_.self.has(wire::numbered_pings)) queue_.use_window();
   if (far_end.has(wire::copies)) ledger_.emplace();
@@ -229,6 +248,7 @@ bool Connection::transmit(zmq::message_t& frame) {
 
 void Connection::break_off(ErrorCode code, std::string_view why, bool on_purpose) {
   if (broken_) return;
+  timing_.reset();
   const std::string_view what = setup_.far_role == wire::Role::broker ? "the broker at " : "";
   broken_ = {.why = {code, concat(state_ == State::up ? "lost " : "cannot connect to ", what,
                                   setup_.address.to_string(), ": ", why)},

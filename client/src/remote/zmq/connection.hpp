@@ -91,9 +91,19 @@ class Connection {
   TimePoint tick(TimePoint now);
 
  private:
+  /// Between the welcome of a shortcut and its coming up.
+  struct Timing {
+    LinkInfo far_end;
+    TimePoint asked;
+    std::uint64_t pings = 0;
+  };
+
   bool read();
   void take(const wire::Frame& frame);
   void take_welcome(const wire::Welcome& welcome);
+  void time_path();
+  void end_timing();
+  void come_up(const LinkInfo& far_end);
   void on_event(int event, int value);
   void on_failed_handshake(int event, int value);
   void say(const wire::Header& header);
@@ -114,7 +124,7 @@ class Connection {
   std::optional<Break> broken_;
   TimePoint heard_;
   TimePoint greeted_;
-
+  std::optional<Timing> timing_;
   TimePoint next_ping_;
 };
 
