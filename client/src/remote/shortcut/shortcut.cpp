@@ -5,7 +5,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// One round trip is all that there is to go by, so a small difference does not count.
+/// A few round trips are all that there is to go by, so a small difference does not count.
 bool is_slower(Duration round_trip, Duration before) { return round_trip - 2ms - before / 8 > before; }
 
 }  // namespace

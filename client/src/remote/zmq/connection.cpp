@@ -43,9 +43,9 @@ Connection::Connection(net::EventLoop& loop, const DialSetup& setup, net::IpAddr
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
 Connection::~Connection() {
-  if (state_ != State::up) return;
-  loop_.meter.link_ended(broken_ && !broken_->on_purpose ? loop_.meter.lost : loop_.meter.left);
-  if (broken_) return;
+  const bool up = state_ == State::up;
+  if (up) loop_.meter.link_ended(broken_ && !broken_->on_purpose ? loop_.meter.lost : loop_.meter.left);
+  if (broken_ || !(up || timing_)) return;
   queue_.drop_window();
   drain(heard_);
   say(wire::Bye{});
@@ -149,7 +149,7 @@ void Connection::take_welcome(const wire::Welcome& welcome) {
     return break_off(ErrorCode::denied,
                      far_end.rights.denial(concat("take the env name ", quote(welcome.name)), "envs").what());
   }
-  if (far_end.ticket == 0) return come_up(far_end);
+  if (far_end.ticket == 0 || !far_end.has(wire::numbered_pings)) return come_up(far_end);
   timing_ = {.far_end = std::move(far_end), .asked = greeted_};
   time_path();
 }

@@ -71,7 +71,7 @@ class Connection {
   Connection(net::EventLoop& loop, const DialSetup& setup, net::IpAddress address, const ServerKey* key, Owner& owner,
              TimePoint now);
 
-  /// Says bye, if it is up.
+  /// Says bye, if it has been welcomed.
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
