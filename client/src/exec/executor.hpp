@@ -3,6 +3,7 @@
 #include <askbus/detail/job.hpp>
 
 #include <memory>
+#include <span>
 
 namespace askbus::detail {
 
@@ -20,8 +21,10 @@ class Executor {
   virtual ~Executor() = default;
   virtual void execute(std::shared_ptr<Runnable> work) = 0;
 
-  /// For one that leaves this to a WakeBatch.
-  virtual void wake_one() {}
+  /// Leaves them null.
+  virtual void execute_all(std::span<std::shared_ptr<Runnable>> works) {
+    for (std::shared_ptr<Runnable>& work : works) execute(std::move(work));
+  }
 };
 
 /// Runs jobs one at a time, in turns that it takes on some Executor. Any thread may post.

@@ -8,7 +8,7 @@
 namespace askbus::detail {
 
 class Executor;
-class WakeBatch;
+class WorkBatch;
 
 /// A pointer that has been let go of and is likely to be copied again, as an ask's target is by the next ask. Handing
 /// it on saves two atomic steps.
@@ -57,7 +57,7 @@ struct ThisThread {
   Spares* spares = nullptr;  ///< Only a worker has any. It drops them when it runs out of work.
   IdleStrategy idle = {};
   CarriedTime carried_time = {};
-  WakeBatch* wake_batch = nullptr;
+  WorkBatch* work_batch = nullptr;
   std::uint32_t draws = 0;  ///< For sampling.
 
   IdleHook* sends_for = nullptr;  ///< Within a PromptSend.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "exec/this_thread.hpp"
-#include "exec/wake_batch.hpp"
+#include "exec/work_batch.hpp"
 #include "thread.hpp"
 
 namespace askbus::detail {
@@ -34,6 +34,10 @@ ThreadPool::ThreadPool(std::size_t size, IdleHook* idle_hook) : idle_hook_(idle_
 }
 
 void ThreadPool::execute(Work work) {
+  if (!WorkBatch::take(*this, work)) execute_all({&work, 1});
+}
+
+void ThreadPool::execute_all(std::span<Work> works) {
   ThisThread& thread = this_thread();
   const bool own = thread.pool == this;
   if (thread.pool == nullptr) ++thread.worker;  // Other threads deal their work round.
@@ -41,16 +45,19 @@ void ThreadPool::execute(Work work) {
   std::unique_lock lock(worker.lock);
   if (worker.closed) {
     lock.unlock();
-    while (work->run()) {
+    for (Work& work : works) {
+      while (work->run()) {
+      }
+      work = nullptr;
     }
     return;
   }
-  const bool kept = own && worker.queue.empty();
-  worker.queue.push_back(std::move(work));
-  ++worker.queued;
+  const bool kept = own && worker.queue.empty() && works.size() == 1;
+  std::ranges::move(works, std::back_inserter(worker.queue));
+  worker.queued += works.size();
   if (!kept && !worker.offers.get()) worker.offers.set(true);
   lock.unlock();
-  if (watch_ < (kept ? Watch::kept : Watch::all)) WakeBatch::wake(*this);
+  if (watch_ < (kept ? Watch::kept : Watch::all)) wake_one();
 }
 
 void ThreadPool::stop() { end(stopping_); }

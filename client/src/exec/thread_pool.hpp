@@ -27,6 +27,7 @@ class ThreadPool final : public Executor {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   void execute(std::shared_ptr<Runnable> work) override;
+  void execute_all(std::span<std::shared_ptr<Runnable>> works) override;
 
   /// Finishes what is queued and joins the workers.
   void stop();
@@ -84,7 +85,7 @@ class ThreadPool final : public Executor {
   Work steal_from_stuck(Worker& self);
   static Work pop(Worker& worker);
   [[nodiscard]] Queued survey();
-  void wake_one() override;
+  void wake_one();
 
   IdleHook* const idle_hook_;
   std::vector<Worker> workers_;

@@ -177,6 +177,23 @@ void EnvelopeReader::forget_headers() {
   envelope_.retained = {};
 }
 
+void MessageReader::next() {
+  detail::Reader in(rest_);
+  std::size_t count = in.array();
+  in.natural();
+  if (Route route; !in.skip_nil()) read_fields(in, in.array(), route.fields());
+  in.natural();
+  in.natural();
+  type_ = in.bytes();
+  body_ = in.bytes();
+  rest_ = in.rest();
+  for (; count > required_fields; --count) {
+    detail::Reader more(rest_);  // Not `in`, which could then not stay in registers.
+    more.skip(max_nesting + 2);  // A header may nest in full, even in a field of a struct in the map.
+    rest_ = more.rest();
+  }
+}
+
 detail::Buffer encode_failure(const Error& error) {
   const bool refusal = !error.refusal_code().empty() || !error.refusal_text().empty();
   detail::Buffer body;

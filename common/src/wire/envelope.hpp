@@ -156,6 +156,24 @@ class EnvelopeReader {
   Envelope envelope_;
 };
 
+/// Goes again through envelopes that an EnvelopeReader has accepted, for their messages alone.
+class MessageReader {
+ public:
+  explicit MessageReader(std::string_view envelopes) : rest_(envelopes) {}
+
+  /// There must be another.
+  void next();
+
+  [[nodiscard]] std::string_view type() const { return type_; }
+  [[nodiscard]] std::string_view body() const { return body_; }
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+
+ private:
+  std::string_view type_;
+  std::string_view body_;
+  std::string_view rest_;
+};
+
 /// The body of an error or a dead letter.
 detail::Buffer encode_failure(const Error& error);
 Error decode_failure(std::string_view body);

@@ -259,6 +259,25 @@ TEST(Envelope, WithAnOverlongNameIsRefused) {
   EXPECT_THAT([&] { count_envelopes(encoded(Envelope{.route = {.sender = path}})); }, refuses_with("sender is longer"));
 }
 
+TEST(MessageReader, FindsTheMessagesOfAllThatAnEnvelopeReaderAccepts) {
+  const std::string deepest = std::string(max_nesting, '\x91') + '\x01';
+  const std::string envelopes =
+      encoded(Envelope{.route = {"/user/a", 300, "/user/b", 7}, .id = 1U << 20U, .type = "one", .body = "1"}) +
+      encoded(Envelope{.same_route = true, .type = "two", .body = std::string(300, 'x'), .traceparent = "t"}) +
+      bytes("98 00 c0 00 00 a5'three' a1'3' 82 a1'x'") + deepest + bytes("a7'streams' 93 01 01") + deepest + deepest +
+      bytes("97 00 95 a0 00 a0 00 91 01 00 00 c4 04'four' c4 00 c0");
+
+  MessageReader messages(envelopes);
+  std::vector<std::string_view> types;
+  for (EnvelopeReader envelope(envelopes); envelope.next();) {
+    messages.next();
+    types.push_back(messages.type());
+    EXPECT_EQ(messages.body(), envelope->body);
+    EXPECT_EQ(messages.rest(), envelope.rest());
+  }
+  EXPECT_THAT(types, testing::ElementsAre("one", "two", "three", "four"));
+}
+
 TEST(Failure, KeepsARefusalsCodeAndText) {
   const Error error = decode_failure(encode_failure(Refusal(404, "no such user")).view());
   EXPECT_EQ(error.code(), ErrorCode::refused);

@@ -104,20 +104,20 @@ class InboundMail final : public ForeignMail {
         reader_(run_.view()) {
     count = messages;
     bytes = static_cast<std::uint32_t>(run_.view().size());
-    asks_->waiting_bytes_ += bytes;
+    asks_->posted_bytes_ += bytes;
     advance();
   }
 
   // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
   ~InboundMail() override {
-    asks_->waiting_bytes_ -= run_.view().size();
-    if (asks_->waiting_bytes_ == 0) asks_->report_drained();
+    asks_->left_bytes_ += run_.view().size();
+    asks_->report_drained();
   }
   InboundMail(const InboundMail&) = delete;
   InboundMail& operator=(const InboundMail&) = delete;
 
   Payload front() override {
-    return {.name = reader_->type, .body = reader_->body, .streams = streams_.empty() ? nullptr : &streams_};
+    return {.name = reader_.type(), .body = reader_.body(), .streams = streams_.empty() ? nullptr : &streams_};
   }
 
   void pop() override {
@@ -156,7 +156,7 @@ class InboundMail final : public ForeignMail {
   const SharedBytes run_;
   ReplyChannels reply_channels_;
   const Streams streams_;  // A message that has any is alone in its run.
-  wire::EnvelopeReader reader_;
+  wire::MessageReader reader_;
 };
 
 // The caller keeps to its own hard limit, which is likely to be the default.
@@ -168,13 +168,24 @@ InboundAsks::InboundAsks(std::shared_ptr<Peer> peer)
 std::shared_ptr<ReplyChannel> InboundAsks::open_ask(const wire::Envelope& envelope, FlowId of_answer, TimePoint now) {
   const TimePoint deadline =
       envelope.time_left_ms == 0 ? never : after(now, wire::from_milliseconds(envelope.time_left_ms));
-  return std::allocate_shared<InboundAsk>(PoolAllocator<char>(), shared_from_this(), envelope, deadline, of_answer);
+  return std::allocate_shared<InboundAsk>(PoolAllocator<char>(), hold(), envelope, deadline, of_answer);
 }
 
 std::unique_ptr<Mail> InboundAsks::make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels,
                                              Streams streams) {
-  return std::make_unique<InboundMail>(shared_from_this(), std::move(run), count, std::move(reply_channels),
-                                       std::move(streams));
+  return std::make_unique<InboundMail>(hold(), std::move(run), count, std::move(reply_channels), std::move(streams));
+}
+
+// With one count for all, the poll loop would fight for its cache line with the workers that end earlier mail.
+std::shared_ptr<InboundAsks> InboundAsks::hold() {
+  if (!frames_hold_)
+    frames_hold_ = std::allocate_shared<std::shared_ptr<InboundAsks>>(PoolAllocator<char>(), shared_from_this());
+  return {frames_hold_, this};
+}
+
+bool InboundAsks::has_less_waiting_than(std::size_t bytes) {
+  if (posted_bytes_.get() - seen_left_bytes_ >= bytes) seen_left_bytes_ = left_bytes_;
+  return posted_bytes_.get() - seen_left_bytes_ < bytes;
 }
 
 std::optional<Error> InboundAsks::overload() const {
@@ -190,13 +201,13 @@ void InboundAsks::when_drained(std::shared_ptr<ReplyChannel> reply_to) {
     drain_waiters_.push_back(std::move(reply_to));
     has_drain_waiters_ = true;
   }
-  if (waiting_bytes_ == 0) report_drained();
+  report_drained();
 }
 
 void InboundAsks::report_drained() {
   if (!has_drain_waiters_) return;
   std::unique_lock lock(mutex_);
-  if (waiting_bytes_ > 0) return;
+  if (const std::size_t left = left_bytes_; left != posted_bytes_.get()) return;
   has_drain_waiters_ = false;
   const ReplyChannels waiters = std::exchange(drain_waiters_, {});
   lock.unlock();

@@ -10,7 +10,8 @@ class InboundAsk;
 
 using ReplyChannels = std::vector<std::shared_ptr<ReplyChannel>, PoolAllocator<std::shared_ptr<ReplyChannel>>>;
 
-/// Sends answers in the session that asked, and knows which asks are open. Any thread may call it.
+/// Sends answers in the session that asked, and knows which asks are open. The poll loop calls it, and any thread
+/// may end the asks and mail that it has made.
 class InboundAsks : public std::enable_shared_from_this<InboundAsks> {
  public:
   explicit InboundAsks(std::shared_ptr<Peer> peer);
@@ -21,8 +22,11 @@ class InboundAsks : public std::enable_shared_from_this<InboundAsks> {
   /// Mail for the `count` envelopes of `run`. If they are asks, each has its reply channel.
   std::unique_ptr<Mail> make_mail(SharedBytes run, std::uint32_t count, ReplyChannels reply_channels, Streams streams);
 
-  /// How much of that is still in inboxes.
-  [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
+  /// Whether less than so much of that is still in inboxes.
+  [[nodiscard]] bool has_less_waiting_than(std::size_t bytes);
+
+  /// After the asks and mail of each frame have been made.
+  void end_frame() { frames_hold_ = nullptr; }
 
   /// Whether one more ask may be opened.
   [[nodiscard]] bool has_room() const { return open_count_.get() < most_open_; }
@@ -40,14 +44,22 @@ class InboundAsks : public std::enable_shared_from_this<InboundAsks> {
   friend class InboundAsk;
   friend class InboundMail;
 
+  std::shared_ptr<InboundAsks> hold();
   void report_drained();
 
   const std::shared_ptr<Peer> peer_;
   const std::uint64_t session_;
   const std::size_t most_open_;
-  std::atomic<std::size_t> waiting_bytes_ = 0;
+
+  // The poll loop writes these, and workers the next, so each has a cache line.
+  alignas(64) std::shared_ptr<std::shared_ptr<InboundAsks>> frames_hold_;
+  RelaxedAtomic<std::size_t> posted_bytes_;
+  std::size_t seen_left_bytes_ = 0;
+
+  alignas(64) std::atomic<std::size_t> left_bytes_ = 0;
   std::atomic<bool> has_drain_waiters_ = false;
-  SpinLock mutex_;  // Guards the rest. An ask takes it as it is destroyed, so those in the table are whole.
+
+  alignas(64) SpinLock mutex_;  // Guards the rest. An ask takes it as it is destroyed, so those in the table are whole.
   ById<InboundAsk*> open_;
   ReplyChannels drain_waiters_;
   RelaxedAtomic<std::size_t> open_count_;  // Not the table's size: a peer can use an id twice.

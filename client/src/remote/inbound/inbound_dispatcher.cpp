@@ -63,6 +63,7 @@ InboundDispatcher::InboundDispatcher(const std::shared_ptr<Peer>& peer, EnvId en
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated
 InboundDispatcher::~InboundDispatcher() {
+  asks_->end_frame();  // If a malformed envelope has cut it short.
   asks_->withdraw(std::nullopt, true);
   end_streams(runtime_.shutdown_error());
 }
@@ -143,7 +144,7 @@ void InboundDispatcher::deliver(Run& run) {
   run.is_ask = run.first.kind == Kind::ask;
   run.is_retractable = !run.is_ask && run.first.id != 0;
   // A sender that keeps to its window cannot know how many others fill the same inbox.
-  run.limit = asks_->waiting_bytes() < 2 * window_ ? Limit::none : Limit::overflow;
+  run.limit = asks_->has_less_waiting_than(2 * window_) ? Limit::none : Limit::overflow;
 
   Mount& mount = mounts_.at(run.route.target);
   if (run.is_ask && run.route.target == session_path && !asks_->overload()) {

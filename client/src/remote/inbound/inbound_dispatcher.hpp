@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ask/mount.hpp"
-#include "exec/wake_batch.hpp"
+#include "exec/work_batch.hpp"
 #include "remote/inbound/inbound_asks.hpp"
 #include "remote/inbound/inbound_throttle.hpp"
 #include "remote/inbound/piece_joiner.hpp"
@@ -29,8 +29,9 @@ class InboundDispatcher {
 
   /// Throws bad_message if the envelopes are malformed, or what PieceJoiner does.
   void take(std::string_view envelopes, TimePoint now) {
-    const WakeBatch batch(*pool_);
+    const WorkBatch batch(*pool_);
     take(envelopes, nullptr, now);
+    asks_->end_frame();
   }
 
   /// The session has ended.
