@@ -11,6 +11,10 @@ using namespace std::chrono_literals;
 /// A path that only looks fast, because a shaper lets a burst through, is not given much more than it has carried.
 constexpr std::size_t most_growth = 4;
 
+/// A very fast path would run dry while a thread along it waits for a core.
+constexpr Duration time_slice = 4ms;
+constexpr std::size_t most_for_time_slice = 4 * mib;
+
 constexpr Duration longest_doubt = 20s;
 
 /// Any more is taken for other senders' queues, which would otherwise grow with each measurement.
@@ -51,8 +55,8 @@ std::size_t Window::size_for(std::size_t bytes, Duration time) const {
     const double carried = static_cast<double>(bytes) * (std::chrono::duration<double>(span) / time);
     return static_cast<std::size_t>(std::min(carried, static_cast<double>(tuning_.largest)));
   };
-  return std::max(carried_in(2 * shortest_),
-                  std::min(carried_in(2 * shortest_ + tuning_.queueing) + smallest, tuning_.usual));
+  return std::max({carried_in(2 * shortest_), std::min(carried_in(2 * shortest_ + time_slice), most_for_time_slice),
+                   std::min(carried_in(2 * shortest_ + tuning_.queueing) + smallest, tuning_.usual)});
 }
 
 }  // namespace askbus

@@ -12,7 +12,7 @@ class Window {
  public:
   struct Tuning {
     std::size_t initial;
-    std::size_t usual;  ///< It grows past this only as far as the length of the path requires.
+    std::size_t usual;  ///< It grows past this only on a path that is long or very fast.
     std::size_t largest;
     Duration queueing;  ///< That it tolerates.
   };

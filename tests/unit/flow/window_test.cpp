@@ -53,10 +53,29 @@ TEST(PathWindow, FillsALongFastPathWithinASecond) {
 }
 
 TEST(PathWindow, StaysAtItsUsualSizeOnAShortFastPath) {
-  Path path(10'000, 100us);
+  Path path(1000, 100us);
   path.add_sender();
   path.run_for(1s);
   EXPECT_EQ(path.windows.front().size(), wire::usual_window);
+}
+
+TEST(PathWindow, CoversATimeSliceOnAVeryFastPathUpToALimit) {
+  Path path(100'000, 100us);
+  path.add_sender();
+  path.run_for(1s);
+  EXPECT_EQ(path.windows.front().size(), 4 * mib);
+
+  path.rate /= 25;
+  path.run_for(1s);
+  EXPECT_GT(path.round_trip(), 4ms);
+  EXPECT_LT(path.round_trip(), 5ms);
+}
+
+TEST(PathWindow, StaysAtItsUsualSizeWhenManyShareAVeryFastPath) {
+  Path path(10'000, 100us);
+  for (int count = 0; count < 8; ++count) path.add_sender();
+  path.run_for(1s);
+  for (const Window& window : path.windows) EXPECT_EQ(window.size(), wire::usual_window);
 }
 
 TEST(PathWindow, KeepsTheQueueOfASlowPathShort) {

@@ -181,7 +181,9 @@ std::size_t SessionSender::largest_body() const {
 std::size_t SessionSender::wanted_bytes() const {
   constexpr std::chrono::duration<double> moment = std::chrono::milliseconds(250);
   const std::size_t window = session_.path().size();
-  if (window > wire::usual_window) return window + wire::usual_window;
+  // The peer may refuse what is past two windows. One without pieces knows only of the usual size.
+  if (window > wire::usual_window && session_.peer_has(wire::pieces))
+    return window + std::min(wire::usual_window, window / 2);
   const Duration round_trip = session_.path().round_trip();
   const double windows = round_trip == Duration() ? 1 : std::max(moment / round_trip, 2.0);
   return static_cast<std::size_t>(std::min<double>(windows * static_cast<double>(window), wire::usual_window));
